@@ -1,0 +1,21 @@
+"""The papers' data: public tables, synthetic problems with known quantiles, and their splits."""
+
+from .files import MissingDataError, fetch
+from .splits import Split, authors_split, random_split, standard_splits
+from .synthetic import NOISES, Cubic
+from .tables import UCI, Table, load, windows
+
+__all__ = [
+    "NOISES",
+    "UCI",
+    "Cubic",
+    "MissingDataError",
+    "Split",
+    "Table",
+    "authors_split",
+    "fetch",
+    "load",
+    "random_split",
+    "standard_splits",
+    "windows",
+]

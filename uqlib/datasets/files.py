@@ -1,0 +1,93 @@
+"""Finding a data file: in ``UQLIB_DATA``, then in the cache, then by download."""
+
+import os
+from pathlib import Path
+
+import pooch
+
+_RAW = "https://raw.githubusercontent.com"
+_DEQR = f"{_RAW}/fbohu/evidential-quantile-regression/177b4a5402a6eb2cc6aec95c940d52910a928311/data"
+_HOUSEHOLD = f"{_RAW}/DimaVilda/NARX-Prediction-Model/3ede9353a7c133a537875dd2ec78aafb7cc0fe29"
+_STUDENT = f"{_RAW}/nurcoz/student-performance/bf6dbb2ad52466be2fae76a3eb53f30bdadae88c"
+_CALIFORNIA = f"{_RAW}/lapets/course-data-science/8b7f62812de4e3bd86bbc7879f65691e1775d1c9"
+
+#: Each file's address and SHA-256.
+SOURCES = {
+    "uci/boston_housing.txt": (
+        f"{_DEQR}/boston-housing/boston_housing.txt",
+        "baadf72995725d76efe787b664e1f083388c79ba21ef9a7990d87f774184735a",
+    ),
+    "uci/Concrete_Data.xls": (
+        f"{_DEQR}/concrete/Concrete_Data.xls",
+        "710076c66b9ca3f8050e7942f3dcbdbe04013534daeb0077ffd3079a52d8e0c4",
+    ),
+    "uci/ENB2012_data.xlsx": (
+        f"{_DEQR}/energy-efficiency/ENB2012_data.xlsx",
+        "0089fcffc1415e41e2ff63730cca5280efe54fc43d722dfde1b0aaa808e35dc4",
+    ),
+    "uci/dataset_2175_kin8nm.csv": (
+        f"{_DEQR}/kin8nm/dataset_2175_kin8nm.csv",
+        "7b9bf0301ac936d88122557a151e1ba8f1ebc278fcf46d9f3c6d462debdbc8ad",
+    ),
+    "uci/naval.txt": (
+        f"{_DEQR}/naval/data.txt",
+        "de0ea69da1efaab8b9655ffed828547d10dd68c1fb8c6e0163e6a988def393a6",
+    ),
+    "uci/Folds5x2_pp.xlsx": (
+        f"{_DEQR}/power-plant/Folds5x2_pp.xlsx",
+        "ccd490981db2a2f079963b3d9f0aea30d9d338900a0285428dfc6385396f4651",
+    ),
+    "uci/CASP.csv": (
+        f"{_DEQR}/protein/CASP.csv",
+        "4277cfcb4e91a181746cbc654f001b57951c9e6a80f4f795fdb5c807e0848f40",
+    ),
+    "uci/winequality-red.csv": (
+        f"{_DEQR}/wine-quality/winequality-red.csv",
+        "4a402cf041b025d4566d954c3b9ba8635a3a8a01e039005d97d6a710278cf05e",
+    ),
+    "uci/yacht_hydrodynamics.data": (
+        f"{_DEQR}/yacht/yacht_hydrodynamics.data",
+        "00dfecc0fc01ddd4c90b558a3ac11b246df8ebcfea130724223475a9a67f0ea1",
+    ),
+    "uci/household_power_consumption.txt": (
+        f"{_HOUSEHOLD}/household_power_consumption.txt",
+        "693cc627291e570818002094c0f2b9eefec00b484aba7c726403a9f673f06702",
+    ),
+    "uci/student-por.csv": (
+        f"{_STUDENT}/student-por.csv",
+        "4d2910e327135ca43c14362bb396da15a5eaf0b99e6e84b3f13d9c6a2f01acb8",
+    ),
+    "california/cal_housing.data": (
+        f"{_CALIFORNIA}/cal_housing.data",
+        "d3d8a1a722ae78f91134862727d27a70b1415e7d512a89140406248687f4b902",
+    ),
+}
+
+
+class MissingDataError(FileNotFoundError):
+    """A data file is not on this machine, and could not be downloaded."""
+
+
+def fetch(name: str) -> Path:
+    """The path of a file of ``SOURCES``, with its checksum verified.
+
+    The cache is the folder that ``UQLIB_CACHE`` names, or the user's usual cache folder.
+    """
+    url, checksum = SOURCES[name]
+    folder = os.environ.get("UQLIB_DATA")
+    if folder and (own := Path(folder).expanduser() / name).is_file():
+        if pooch.file_hash(str(own)) != checksum:
+            raise ValueError(
+                f"{own} is not the published file: its checksum differs. Replace it with {url}, "
+                "or read it on purpose with datasets.load(name, path=...)."
+            )
+        return own
+    cached = Path(os.environ.get("UQLIB_CACHE") or pooch.os_cache("uqlib")).expanduser() / name
+    try:
+        return Path(pooch.retrieve(url, checksum, cached.name, cached.parent))
+    except (OSError, ValueError) as error:
+        cause = "its checksum differed" if "SHA256" in str(error) else type(error).__name__
+        raise MissingDataError(
+            f"{name} is not on this machine, and the download failed ({cause}). Get it from "
+            f"{url} and save it as {cached}, or as {name} in the folder that UQLIB_DATA names."
+        ) from error

@@ -1,0 +1,151 @@
+"""The public tables that the two papers use."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..distributions.base import Array
+from .files import fetch
+
+#: The nine sets of DEQR's Table 2.
+UCI = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Inputs and a target, with the target's unit and the credit. Unpacks as ``X, y``."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    unit: str
+    credit: str
+
+    def __iter__(self) -> Any:
+        return iter((self.X, self.y))
+
+
+def _spaced(names: str) -> dict[str, Any]:
+    return {"sep": r"\s+", "names": names.split()}
+
+
+# name: file, reader's options, target, unit, credit
+_TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
+    "boston": (
+        "uci/boston_housing.txt",
+        _spaced("CRIM ZN INDUS CHAS NOX RM AGE DIS RAD TAX PTRATIO B LSTAT MEDV"),
+        *("MEDV", "$1,000", "Harrison and Rubinfeld 1978"),
+    ),
+    "concrete": (
+        "uci/Concrete_Data.xls",
+        {"names": "cement slag ash water plasticizer coarse fine age strength".split()},
+        *("strength", "MPa", "Yeh 1998"),
+    ),
+    "energy": (
+        "uci/ENB2012_data.xlsx",
+        {
+            "usecols": range(10),
+            "names": "compactness surface wall roof height orientation glazing "
+            "glazing_layout heating_load cooling_load".split(),
+        },
+        *("heating_load", "kWh/m²", "Tsanas and Xifara 2012"),
+    ),
+    "kin8nm": ("uci/dataset_2175_kin8nm.csv", {}, "y", "distance", "DELVE"),
+    "naval": (
+        "uci/naval.txt",
+        _spaced(
+            "lp v GTT GTn GGn Ts Tp T48 T1 T2 P48 P1 P2 Pexh TIC mf compressor_decay turbine_decay"
+        ),
+        *("compressor_decay", "coefficient", "Coraddu et al. 2014"),
+    ),
+    "power": ("uci/Folds5x2_pp.xlsx", {"sheet_name": "Sheet5"}, "PE", "MW", "Tüfekci 2014"),
+    "protein": ("uci/CASP.csv", {}, "RMSD", "Å", "Rana 2013"),
+    "wine": ("uci/winequality-red.csv", {"sep": ";"}, "quality", "score", "Cortez et al. 2009"),
+    "yacht": (
+        "uci/yacht_hydrodynamics.data",
+        _spaced(
+            "buoyancy prismatic length_displacement beam_draught length_beam froude resistance"
+        ),
+        *("resistance", "per unit weight", "Gerritsma, Onnink and Versluis 1981"),
+    ),
+    "student": ("uci/student-por.csv", {}, "G3", "grade, 0 to 20", "Cortez and Silva 2008"),
+    "household_power": (
+        "uci/household_power_consumption.txt",
+        {"sep": ";", "na_values": ["?", " "]},
+        *("Global_active_power", "kW", "Hébrail and Bérard"),
+    ),
+    "california": (
+        "california/cal_housing.data",
+        {
+            "names": "Longitude Latitude HouseAge rooms bedrooms Population households MedInc "
+            "value".split()
+        },
+        *("MedHouseVal", "$100,000", "Pace and Barry 1997"),
+    ),
+}
+_OTHER_TARGET = {"energy": "cooling_load", "naval": "turbine_decay"}
+
+
+def load(
+    name: str,
+    protocol: Literal["standard", "authors"] = "standard",
+    path: str | os.PathLike | None = None,
+) -> Table:
+    """A table of ``UCI``, or ``"student"``, ``"california"`` or ``"household_power"``.
+
+    The DEQR authors' protocol differs from the standard one (Hernández-Lobato and Adams 2015):
+    it predicts energy's cooling load and naval's turbine decay, reads power's first sheet, and
+    drops yacht's first row. ``path`` reads another file of the same layout, such as the full
+    household file.
+
+    Household power is indexed by time, and its inputs are of the same minute as its target: to
+    forecast, use :func:`windows`. Boston's column B rests on a racist premise; the set is here
+    only to reproduce published benchmarks.
+    """
+    if name not in _TABLES or protocol not in ("standard", "authors"):
+        raise ValueError(
+            f"There is no table {name!r} with protocol {protocol!r}. The tables are "
+            f"{sorted(_TABLES)}, and the protocols 'standard' and 'authors'."
+        )
+    file, options, target, unit, credit = _TABLES[name]
+    if protocol == "authors":
+        target = _OTHER_TARGET.get(name, target)
+        options = options | {"power": {"sheet_name": "Sheet1"}, "yacht": {"skiprows": 1}}.get(
+            name, {}
+        )
+    if ".xls" in file:
+        frame = pd.read_excel(path or fetch(file), engine="calamine", **options)
+    else:
+        frame = pd.read_csv(path or fetch(file), **options)
+    if name == "household_power":
+        clock = frame.pop("Date") + " " + frame.pop("Time")
+        frame.index = pd.DatetimeIndex(pd.to_datetime(clock, format="%d/%m/%Y %H:%M:%S"))
+    if name == "california":  # scikit-learn's form
+        frame = frame.assign(
+            AveRooms=frame.rooms / frame.households,
+            AveBedrms=frame.bedrooms / frame.households,
+            AveOccup=frame.Population / frame.households,
+            MedHouseVal=frame.value / 100_000,
+        )
+        order = "MedInc HouseAge AveRooms AveBedrms Population AveOccup Latitude Longitude"
+        frame = frame[[*order.split(), target]]
+    frame = frame.dropna()
+    targets = {target, _TABLES[name][2], _OTHER_TARGET.get(name, target)}
+    return Table(frame.drop(columns=list(targets)), frame[target].astype(float), unit, credit)
+
+
+def windows(table: Table, steps: int, period: str = "1min") -> tuple[Array, pd.Series]:
+    """A forecasting problem: the ``steps`` rows before each target, and that target.
+
+    The windows are (rows, steps, inputs), with the target's own past as the first input. None
+    crosses a gap in the table's time index.
+    """
+    values, time = np.column_stack([table.y, table.X]), table.y.index
+    if not isinstance(time, pd.DatetimeIndex) or not 0 < steps < len(time):
+        raise ValueError("windows needs a table indexed by time, with more rows than steps ≥ 1.")
+    unbroken = sliding_window_view(time[1:] - time[:-1] == pd.Timedelta(period), steps).all(1)
+    past = sliding_window_view(values[:-1], steps, axis=0).transpose(0, 2, 1)
+    return past[unbroken], table.y.iloc[steps:][unbroken]

@@ -1,0 +1,77 @@
+"""What every predictive distribution can answer."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+#: The default levels: the median, and the ends of the 20% to 99% central intervals.
+LEVELS = (
+    *(0.005, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5),
+    *(0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.975, 0.995),
+)
+
+
+class Uncertainty(NamedTuple):
+    """Two standard deviations per row, in the target's unit."""
+
+    aleatoric: Array  #: the noise in the target
+    epistemic: Array  #: the model's doubt about its own prediction
+
+
+def check_levels(levels: ArrayLike) -> Array:
+    """The levels as an array, if they increase and lie strictly between 0 and 1."""
+    array = np.atleast_1d(np.asarray(levels, dtype=float))
+    if array.ndim != 1 or not array.size or not np.all((array > 0) & (array < 1)):
+        raise ValueError(
+            f"quantiles must lie strictly between 0 and 1, like (0.05, 0.5, 0.95); got {levels}."
+        )
+    if np.any(np.diff(array) <= 0):
+        raise ValueError(f"quantiles must be in increasing order, with no repeats; got {levels}.")
+    return array
+
+
+def interval_levels(coverage: float) -> tuple[float, float]:
+    """The levels at the two ends of a central interval."""
+    if not 0 < coverage < 1:
+        raise ValueError(
+            f"coverage must lie strictly between 0 and 1, not {coverage}. Write 90% as 0.9."
+        )
+    return (1 - coverage) / 2, (1 + coverage) / 2
+
+
+class Predictive(ABC):
+    """A distribution for each of n rows. With several targets, read (n, targets) for (n,)."""
+
+    @property
+    @abstractmethod
+    def prediction(self) -> Array:
+        """The point prediction, (n,): the mean, or a quantile model's median."""
+
+    @property
+    @abstractmethod
+    def uncertainty(self) -> Uncertainty:
+        """The aleatoric and epistemic standard deviations."""
+
+    @abstractmethod
+    def quantile(self, levels: ArrayLike) -> Array:
+        """The quantiles at increasing levels, (n, levels). They never cross."""
+
+    @abstractmethod
+    def cdf(self, y: Array) -> Array:
+        """Each row's probability of a value at or below its ``y``, (n,)."""
+
+    @abstractmethod
+    def crps(self, y: Array) -> Array:
+        """∫ (F(t) − 1{t ≥ y})² dt for each row, (n,)."""
+
+    @abstractmethod
+    def rescaled(self, shift: Any, scale: Any) -> "Predictive":
+        """The distribution of ``shift + scale * y``, for a positive scale."""
+
+    def interval(self, coverage: float = 0.9) -> Array:
+        """The central interval, (n, 2)."""
+        return self.quantile(interval_levels(coverage))

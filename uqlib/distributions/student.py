@@ -1,0 +1,68 @@
+"""The Student-t that Gaussian evidential regression predicts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaln
+from scipy.stats import t
+
+from .base import Array, Predictive, Uncertainty, check_levels
+
+
+@dataclass(frozen=True, eq=False)
+class NormalInverseGamma(Predictive):
+    """y ~ N(μ, σ²), with μ ~ N(γ, σ²/ν) and σ² ~ InverseGamma(α, β); ν, β > 0 and α > 1.
+
+    Its marginal is a Student-t with location γ, scale² β(1 + ν)/(να) and 2α degrees of freedom.
+    The aleatoric variance is β/(α − 1), and the epistemic variance is that over ν.
+
+    >>> NormalInverseGamma(*np.array([[0.0], [1.0], [2.0], [1.0]])).crps(np.array([0.7]))
+    array([0.4387929])
+    """
+
+    gamma: Array
+    nu: Array
+    alpha: Array
+    beta: Array
+
+    @property
+    def scale(self) -> Array:
+        """The Student-t's scale."""
+        return np.sqrt(self.beta * (1 + self.nu) / (self.nu * self.alpha))
+
+    @property
+    def df(self) -> Array:
+        """The Student-t's degrees of freedom."""
+        return 2 * self.alpha
+
+    @property
+    def prediction(self) -> Array:
+        return self.gamma
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        noise = self.beta / (self.alpha - 1)
+        return Uncertainty(np.sqrt(noise), np.sqrt(noise / self.nu))
+
+    def quantile(self, levels: ArrayLike) -> Array:
+        standard = t.ppf(check_levels(levels), self.df[:, None])
+        return self.gamma[:, None] + self.scale[:, None] * standard
+
+    def cdf(self, y: Array) -> Array:
+        return t.cdf(y, self.df, self.gamma, self.scale)
+
+    def log_prob(self, y: Array) -> Array:
+        """The log density at ``y``."""
+        return t.logpdf(y, self.df, self.gamma, self.scale)
+
+    def crps(self, y: Array) -> Array:
+        z, d = (y - self.gamma) / self.scale, self.df
+        between = np.sqrt(d) * np.exp(betaln(0.5, d - 0.5) - 2 * betaln(0.5, d / 2))
+        tails = 2 * (t.pdf(z, d) * (d + z * z) - between) / (d - 1)
+        return self.scale * (z * (2 * t.cdf(z, d) - 1) + tails)
+
+    def rescaled(self, shift: Any, scale: Any) -> "NormalInverseGamma":
+        gamma = shift + scale * self.gamma
+        return NormalInverseGamma(gamma, self.nu, self.alpha, scale**2 * self.beta)

@@ -1,0 +1,61 @@
+"""Many fits of one estimator, trained together."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ..datasets import Split
+from .base import R
+
+
+def _take(data: Any, rows: Any) -> Any:
+    if rows is None:
+        return None
+    return data.iloc[rows] if hasattr(data, "iloc") else np.asarray(data)[rows]
+
+
+def fit_many(
+    model: R,
+    X: Any,
+    y: Any,
+    seeds: Iterable[int] = range(20),
+    splits: Iterable[Any] | None = None,
+) -> list[R]:
+    """Fitted copies of ``model``, one for each seed. MLP estimators train as one stack.
+
+    Each copy equals, to rounding, the estimator fitted alone with that ``random_state``.
+
+    ``splits`` has one entry for each seed: a :class:`~uqlib.datasets.Split`, a ``(train, test)``
+    pair of row numbers as scikit-learn's splitters yield, or the training rows alone. Test rows
+    are never read. By default every copy fits all the rows.
+
+    >>> from uqlib import EvidentialRegressor
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> len(fit_many(EvidentialRegressor(max_epochs=2), X, X[:, 0], seeds=range(3)))
+    3
+    """
+    seeds = list(seeds)
+    splits = [slice(None)] * len(seeds) if splits is None else list(splits)
+    if not seeds or len(splits) != len(seeds):
+        raise ValueError(
+            f"There are {len(seeds)} seeds and {len(splits)} splits. Give one split for each "
+            "seed, and at least one seed."
+        )
+    if len(X) != len(y):
+        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one target for each row.")
+    copies = [clone(model).set_params(random_state=seed) for seed in seeds]
+    prepared = {}  # copies that are given the same split share its encoded rows
+    for copy, split in zip(copies, splits):
+        if id(split) not in prepared:
+            train, held_out = split, None
+            if isinstance(split, Split):
+                train, held_out = split.train, split.validation
+            elif not isinstance(split, slice) and np.ndim(split[0]):
+                train = split[0]
+            parts = (_take(data, rows) for rows in (train, held_out) for data in (X, y))
+            prepared[id(split)] = copy._prepare(*parts)
+        copy._adopt(prepared[id(split)][0])
+    copies[0]._train(copies, [prepared[id(split)][1] for split in splits])
+    return copies

@@ -1,0 +1,122 @@
+"""The four MLP estimators. Their shared parameters are described on ``StackedRegressor``."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from .. import networks
+from ..distributions import LEVELS
+from ..losses import Form
+from ..networks import Head, HeadedMLP
+from .stacked import StackedRegressor
+
+
+# A dataclass writes the constructor that scikit-learn asks for: one that only stores.
+@dataclass(eq=False, repr=False, kw_only=True)
+class _MLPRegressor(StackedRegressor):
+    quantiles: Sequence[float] = LEVELS
+    hidden_layer_sizes: Sequence[int] = (128, 128)
+    dropout: float = 0.1
+    batch_size: int = 64
+    learning_rate: float = 1e-3
+    max_epochs: int = 500
+    patience: int | None = 30
+    l2: float = 0.0
+    validation_fraction: float = 0.1
+    random_state: Any = None
+    device: str = "auto"
+    verbose: bool = False
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EvidentialQuantileRegressor(_MLPRegressor):
+    """Deep evidential quantile regression (Hüttel, Rodrigues and Pereira 2023).
+
+    ``regularization`` is λ: it is what makes the outputs quantiles, so do not set it near zero.
+    ``form`` is ``"exact"``, or ``"published"`` for the authors' likelihood. The epistemic spread
+    ranks rows at best, and need not grow away from the training data.
+
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = EvidentialQuantileRegressor(quantiles=(0.05, 0.5, 0.95), max_epochs=5).fit(X, y)
+    >>> model.predict_interval(X, coverage=0.9).shape
+    (442, 2)
+    """
+
+    regularization: float = 0.5
+    form: Form = "exact"
+
+    def _head(self) -> Head:
+        return networks.EvidentialQuantileHead(self.quantiles, self.regularization, self.form)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EvidentialRegressor(_MLPRegressor):
+    """Gaussian evidential regression (Amini et al. 2020), which predicts a Student-t.
+
+    ``regularization`` is λ. At 0.5, α falls to 1 and the spreads explode. The data fix only the
+    sum of the two variances, so neither is calibrated alone, and the epistemic one need not grow
+    away from the training data.
+    """
+
+    regularization: float = 0.01
+
+    def _head(self) -> Head:
+        return networks.EvidentialHead(self.regularization)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _SamplingRegressor(_MLPRegressor):
+    head: str | Head = "quantile"
+
+    def _head(self) -> Head:
+        if isinstance(self.head, Head):
+            return copy.deepcopy(self.head)
+        if self.head == "quantile":
+            return networks.LaplaceQuantileHead(self.quantiles)
+        if self.head == "gaussian":
+            return networks.GaussianHead()
+        raise ValueError(
+            f"head must be 'quantile', 'gaussian' or a uqlib.networks.Head, not {self.head!r}."
+        )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DeepEnsembleRegressor(_SamplingRegressor):
+    """``n_members`` networks, whose disagreement is the epistemic spread.
+
+    ``head`` is ``"quantile"`` (an asymmetric Laplace at each level), ``"gaussian"``, or a
+    :class:`~uqlib.networks.Head` of your own. Dropout acts in training only.
+    """
+
+    n_members: int = 5
+
+    def to_dropout(self, n_passes: int = 30) -> "MCDropoutRegressor":
+        """The fitted ``MCDropoutRegressor`` of the same settings and seed, with no new training.
+
+        Its network would be trained exactly as this ensemble's first member was.
+        """
+        check_is_fitted(self, "network_")
+        settings = {k: v for k, v in self.settings_.items() if k != "n_members"}
+        model = MCDropoutRegressor(**settings, n_passes=n_passes)
+        model._adopt(self.encoding_, self.seed_)
+        model.network_ = networks.select(self.network_, [0])
+        return model
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MCDropoutRegressor(_SamplingRegressor):
+    """One network, with dropout left on for ``n_passes`` passes at prediction.
+
+    ``head`` is as for the ensemble. Each pass keeps one mask for all rows and all calls, so
+    predictions are repeatable.
+    """
+
+    n_passes: int = 30
+
+    def _predictor(self) -> HeadedMLP:
+        seeds = self._member_seeds(self.settings_["n_passes"], purpose=1)
+        return HeadedMLP(self.network_.body.thinned(seeds), self.network_.head)

@@ -1,0 +1,42 @@
+"""The ranges of the estimators' settings, checked by name before any work is done."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..distributions import check_levels
+
+
+def _count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def _between(low: float, high: float) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, Real) and low <= float(value) < high
+
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "batch_size max_epochs n_members n_passes n_samples n_steps n_inducing n_blocks n_heads "
+    "width rank": (_count, "a whole number, 1 or more"),
+    "patience": (lambda v: v is None or _count(v), "None, or a whole number, 1 or more"),
+    "hidden_layer_sizes": (
+        lambda v: all(map(_count, np.atleast_1d(v))),
+        "whole numbers, such as (128, 128)",
+    ),
+    "dropout validation_fraction": (_between(0, 1), "at least 0 and below 1"),
+    "learning_rate": (_between(1e-300, math.inf), "a positive number"),
+    "regularization l2 kl_weight": (_between(0, math.inf), "a number, 0 or more"),
+    "form": (lambda v: v in ("exact", "published"), "'exact' or 'published'"),
+    "quantiles": (lambda v: check_levels(v) is not None, ""),
+}
+
+
+def check_settings(settings: dict[str, Any]) -> None:
+    """Raise a ValueError that names the first setting out of its range."""
+    for names, (is_valid, wanted) in _RULES.items():
+        for name in names.split():
+            if name in settings and not is_valid(settings[name]):
+                raise ValueError(f"{name} must be {wanted}, not {settings[name]!r}.")

@@ -1,0 +1,184 @@
+"""Scores for predictions, intervals and distributions. Equation numbers are the RBA paper's.
+
+Each takes the targets first, and returns the mean over rows. Intervals are (n, 2), as
+``predict_interval`` gives them. For RMSE, MAE, R² and AUROC these are scikit-learn's own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+from sklearn.metrics import mean_absolute_error as mae
+from sklearn.metrics import r2_score as r2
+from sklearn.metrics import roc_auc_score as auroc
+from sklearn.metrics import root_mean_squared_error as rmse
+
+from . import losses
+from .distributions.base import Array, Predictive, check_levels, interval_levels
+
+__all__ = [
+    *("ald_nll", "auroc", "ause", "calibration_curve", "crps", "ece", "ece_floor"),
+    *("interval_score", "mae", "morans_i", "picp", "pinaw", "r2", "rmse", "sparsification"),
+    "tilted_loss",
+]
+
+
+def _array(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Array:
+    """Finite floats of exactly ``shape``: broadcasting would give a wrong score silently."""
+    array = np.asarray(values, dtype=float)
+    if shape is None:
+        shape = (array.shape or (0,))[:1]
+    if array.shape == (*shape, 1) or (*array.shape, 1) == shape:
+        array = array.reshape(shape)
+    if array.shape != shape or not array.size:
+        raise ValueError(
+            f"{name} has shape {array.shape}, where {shape} is needed, with at least one row. "
+            "Score one target at a time."
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} has missing or infinite values. Drop those rows first.")
+    return array
+
+
+def _bounds(y: ArrayLike, interval: ArrayLike) -> tuple[Array, Array, Array]:
+    y = _array("y", y)
+    lower, upper = _array("interval", interval, (len(y), 2)).T
+    if np.any(lower > upper):
+        raise ValueError("Some intervals have lower > upper. Give the columns as (lower, upper).")
+    return y, lower, upper
+
+
+def _summed(loss: Any, y: ArrayLike, q: ArrayLike, **parts: ArrayLike) -> float:
+    y, q = _array("y", y), check_levels(q)
+    arrays = [y[:, None], *(_array(k, v, (len(y), len(q))) for k, v in parts.items()), q]
+    return float(loss(*(torch.tensor(np.array(a)) for a in arrays)).sum(1).mean())
+
+
+def tilted_loss(y: ArrayLike, quantiles: ArrayLike, q: ArrayLike) -> float:
+    """The pinball loss of ``quantiles``, (n, levels), **summed** over the levels ``q``.
+
+    >>> tilted_loss([0.0], [[-1.0, 3.0]], [0.25, 0.75])
+    1.0
+    """
+    return _summed(losses.tilted, y, q, quantiles=quantiles)
+
+
+def ald_nll(y: ArrayLike, mu: ArrayLike, sigma: ArrayLike, q: ArrayLike) -> float:
+    """The asymmetric Laplace's negative log-likelihood, **summed** over the levels ``q``."""
+    if np.any(np.asarray(sigma) <= 0):
+        raise ValueError("sigma must be positive. Pass the distribution's .sigma, not raw outputs.")
+    return _summed(losses.asymmetric_laplace_nll, y, q, mu=mu, sigma=sigma)
+
+
+def picp(y: ArrayLike, interval: ArrayLike) -> float:
+    """The share of targets inside their interval, ends included (Eq. 87).
+
+    >>> picp([1.0, 5.0], [[0.0, 1.0], [0.0, 1.0]])
+    0.5
+    """
+    y, lower, upper = _bounds(y, interval)
+    return float(np.mean((lower <= y) & (y <= upper)))
+
+
+def pinaw(y: ArrayLike, interval: ArrayLike) -> float:
+    """The mean width over the range of these targets, max y − min y (Eq. 88)."""
+    y, lower, upper = _bounds(y, interval)
+    if not np.ptp(y):
+        raise ValueError("PINAW divides by the range of y, which is 0. Report the width instead.")
+    return float(np.mean(upper - lower) / np.ptp(y))
+
+
+def interval_score(y: ArrayLike, interval: ArrayLike, coverage: float) -> float:
+    """The width, plus 2/(1 − coverage) times the distance of a target outside. Lower is better."""
+    y, lower, upper = _bounds(y, interval)
+    outside = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+    return float(np.mean(upper - lower + outside / interval_levels(coverage)[0]))
+
+
+def _targets(y: ArrayLike, distribution: Predictive) -> Array:
+    return _array("y", y, distribution.uncertainty.aleatoric.shape)
+
+
+def calibration_curve(y: ArrayLike, distribution: Predictive) -> tuple[Array, Array]:
+    """100 coverages from 0 to 1, and the share of targets inside each central interval."""
+    needed = np.sort(np.abs(2 * distribution.cdf(_targets(y, distribution)) - 1), axis=None)
+    nominal = np.linspace(0, 1, 100)
+    return nominal, np.searchsorted(needed, nominal, side="right") / len(needed)
+
+
+def ece(y: ArrayLike, distribution: Predictive) -> float:
+    """The mean gap of :func:`calibration_curve` from the diagonal (our Eq. 89).
+
+    Read it beside :func:`ece_floor`, since chance alone keeps it above 0.
+    """
+    nominal, observed = calibration_curve(y, distribution)
+    return float(np.abs(nominal - observed).mean())
+
+
+def ece_floor(n: int) -> tuple[float, float]:
+    """A calibrated model's ECE on n rows: its mean, and the value that 95% of samples are under."""
+    return 0.31 / n**0.5, 0.57 / n**0.5
+
+
+def crps(y: ArrayLike, distribution: Predictive | ArrayLike) -> float:
+    """∫ (F(t) − 1{t ≥ y})² dt, in the target's unit (Eq. 90).
+
+    ``distribution`` is a predictive distribution, or samples (n, draws) for their empirical one.
+    """
+    if isinstance(distribution, Predictive):
+        return float(distribution.crps(_targets(y, distribution)).mean())
+    y, draws = _array("y", y), np.shape(distribution)[-1]
+    samples = np.sort(_array("samples", distribution, (len(y), draws)))
+    between = samples @ (2 * np.arange(draws) - draws + 1) / draws**2
+    return float(np.mean(np.abs(samples - y[:, None]).mean(1) - between))
+
+
+def sparsification(errors: ArrayLike, uncertainty: ArrayLike) -> tuple[Array, Array, Array]:
+    """The share of rows dropped, and the mean absolute error left, relative to that of all rows.
+
+    The first curve drops the most uncertain rows first, and the second, the oracle, the largest
+    errors. Rows of equal uncertainty share their mean error, so their order does not matter.
+    """
+    errors = np.abs(_array("errors", errors))
+    _, tie = np.unique(_array("uncertainty", uncertainty, errors.shape), return_inverse=True)
+    by_uncertainty = np.repeat(np.bincount(tie, errors) / np.bincount(tie), np.bincount(tie))
+    kept, whole = np.arange(1, len(errors) + 1), errors.mean() or 1.0
+    model, oracle = ((e.cumsum() / kept / whole)[::-1] for e in (by_uncertainty, np.sort(errors)))
+    return (kept - 1) / len(errors), model, oracle
+
+
+def ause(errors: ArrayLike, uncertainty: ArrayLike) -> float:
+    """The area between the curves of :func:`sparsification` (Ilg et al. 2018; our Eq. 91).
+
+    It is 0 when the uncertainty ranks the errors perfectly.
+    """
+    _, model, oracle = sparsification(errors, uncertainty)
+    return float(np.mean(model - oracle))
+
+
+class Moran(NamedTuple):
+    """Spatial autocorrelation."""
+
+    i: float  #: the global statistic
+    z: float  #: its z-score under normality, about the null mean −1/(n − 1)
+    local: Array  #: each row's statistic; their mean is ``i``
+
+
+def morans_i(values: ArrayLike, coordinates: ArrayLike, k: int = 12) -> Moran:
+    """Moran's I, with row-standardised weights on each point's ``k`` nearest neighbours."""
+    z = _array("values", values)
+    n, z = len(z), z - z.mean()
+    points = _array("coordinates", coordinates, (n, np.shape(coordinates)[-1]))
+    if not 0 < k < n - 1 or not np.ptp(z):
+        raise ValueError(f"Moran's I needs values that vary, and more than k + 1 = {k + 1} rows.")
+    rows, near = np.arange(n)[:, None], KDTree(points).query(points, k + 1)[1]
+    # A point that shares its place with others need not come first among its own neighbours.
+    near = np.take_along_axis(near, np.argsort(near == rows, axis=1, kind="stable"), 1)[:, :k]
+    local = z * z[near].mean(1) / np.mean(z * z)
+    mutual = np.isin(rows * n + near, near * n + rows).sum()
+    s1 = (n * k + mutual) / k**2
+    s2 = np.sum((1 + np.bincount(near.ravel(), minlength=n) / k) ** 2)
+    variance = (n * s1 - s2 + 3 * n) / ((n * n - 1) * n) - 1 / (n - 1) ** 2
+    return Moran(float(local.mean()), float((local.mean() + 1 / (n - 1)) / variance**0.5), local)

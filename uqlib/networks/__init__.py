@@ -1,0 +1,26 @@
+"""PyTorch modules: member-stacked layers, and the heads that give their outputs a meaning."""
+
+from .heads import (
+    EvidentialHead,
+    EvidentialQuantileHead,
+    GaussianHead,
+    Head,
+    LaplaceQuantileHead,
+    QuantileHead,
+)
+from .mlp import HeadedMLP, StackedMLP
+from .stack import Noise, Stacked, select
+
+__all__ = [
+    "EvidentialHead",
+    "EvidentialQuantileHead",
+    "GaussianHead",
+    "Head",
+    "HeadedMLP",
+    "LaplaceQuantileHead",
+    "Noise",
+    "QuantileHead",
+    "Stacked",
+    "StackedMLP",
+    "select",
+]

@@ -1,0 +1,168 @@
+"""Heads: what a network's raw outputs mean, how they are scored, and what they predict.
+
+A head has no weights. Put it after any layer with ``head.n_outputs`` outputs on its last axis.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .. import losses
+from ..distributions import (
+    LEVELS,
+    EvidentialQuantiles,
+    GaussianMixture,
+    LaplaceQuantiles,
+    NormalInverseGamma,
+    Predictive,
+    check_levels,
+)
+from ..distributions.base import Array
+
+
+def _positive(raw: Tensor) -> Tensor:
+    return F.softplus(raw) + 1e-6
+
+
+def _evidence(raw: Tensor) -> tuple[Tensor, ...]:
+    gamma, nu, alpha, beta = raw.chunk(4, -1)
+    return gamma, _positive(nu), _positive(alpha) + 1, _positive(beta)
+
+
+class Head(nn.Module):
+    """Subclass this for a new method: set ``n_outputs``, and write the three methods."""
+
+    n_outputs: int
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
+        """Raw outputs (..., n_outputs) to the method's parameters, within their constraints."""
+        raise NotImplementedError
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        """The loss of each row, (...), from raw outputs (..., n_outputs) and targets (...)."""
+        raise NotImplementedError
+
+    def distribution(self, raw: Tensor) -> Predictive:
+        """The prediction from raw outputs (rows, n_outputs), or (members, rows, n_outputs)."""
+        raise NotImplementedError
+
+    def arrays(self, raw: Tensor) -> list[Array]:
+        """The parameters in NumPy and float64, each (members, rows, ...)."""
+        raw = raw.detach().cpu().double()
+        return [part.numpy() for part in self(raw if raw.ndim == 3 else raw[None])]
+
+    def _only_member(self, raw: Tensor) -> list[Array]:
+        if raw.ndim == 3 and len(raw) != 1:
+            raise ValueError(
+                f"{type(self).__name__} describes one network, and got the outputs of {len(raw)}. "
+                "Use an evidential estimator, or a quantile or Gaussian head."
+            )
+        return [part[0] for part in self.arrays(raw)]
+
+
+class QuantileHead(Head):
+    """The base of heads that predict at several levels. ``q`` holds them on the device."""
+
+    q: Tensor
+
+    def __init__(self, quantiles: Sequence[float] = LEVELS):
+        super().__init__()
+        self.levels = check_levels(quantiles)
+        self.register_buffer("q", torch.tensor(self.levels).float(), persistent=False)
+
+
+class GaussianHead(Head):
+    """A mean μ and a standard deviation σ. Members form a mixture.
+
+    >>> head = GaussianHead()
+    >>> network = nn.Linear(3, head.n_outputs)
+    >>> head.loss(network(torch.zeros(8, 3)), torch.zeros(8)).shape
+    torch.Size([8])
+    """
+
+    n_outputs = 2
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
+        mu, sigma = raw.unbind(-1)
+        return mu, _positive(sigma)
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        return losses.gaussian_nll(y, *self.forward(raw))
+
+    def distribution(self, raw: Tensor) -> GaussianMixture:
+        mu, sigma = self.arrays(raw)
+        return GaussianMixture(mu.T, sigma.T)
+
+
+class LaplaceQuantileHead(QuantileHead):
+    """An asymmetric Laplace (μ, σ) at each level, with the losses summed (Eq. 3).
+
+    Members' μ and σ are averaged, and the variance of their μ is the epistemic variance.
+    """
+
+    def __init__(self, quantiles: Sequence[float] = LEVELS):
+        super().__init__(quantiles)
+        self.n_outputs = 2 * len(self.levels)
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
+        mu, sigma = raw.chunk(2, -1)
+        return mu, _positive(sigma)
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        mu, sigma = self.forward(raw)
+        return losses.asymmetric_laplace_nll(y[..., None], mu, sigma, self.q).sum(-1)
+
+    def distribution(self, raw: Tensor) -> LaplaceQuantiles:
+        mu, sigma = self.arrays(raw)
+        return LaplaceQuantiles(self.levels, mu.mean(0), np.std(mu, 0), sigma.mean(0))
+
+
+class EvidentialHead(Head):
+    """(γ, ν, α, β) of Gaussian evidential regression. ``regularization`` is λ."""
+
+    n_outputs = 4
+
+    def __init__(self, regularization: float = 0.01):
+        super().__init__()
+        self.regularization = regularization
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
+        return tuple(part.squeeze(-1) for part in _evidence(raw))
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        gamma, nu, alpha, beta = self.forward(raw)
+        penalty = losses.evidential_regularizer(y, gamma, nu, alpha)
+        return losses.evidential_nll(y, gamma, nu, alpha, beta) + self.regularization * penalty
+
+    def distribution(self, raw: Tensor) -> NormalInverseGamma:
+        return NormalInverseGamma(*self._only_member(raw))
+
+
+class EvidentialQuantileHead(QuantileHead):
+    """(γ, ν, α, β) at each level, with Eq. 14 summed over them. ``regularization`` is λ."""
+
+    def __init__(
+        self,
+        quantiles: Sequence[float] = LEVELS,
+        regularization: float = 0.5,
+        form: losses.Form = "exact",
+    ):
+        super().__init__(quantiles)
+        self.n_outputs = 4 * len(self.levels)
+        self.regularization, self.form = regularization, form
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
+        return _evidence(raw)
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        gamma, nu, alpha, beta = self.forward(raw)
+        given = (y[..., None], gamma, nu, alpha, beta, self.q)
+        penalty = losses.evidential_quantile_regularizer(*given)
+        nll = losses.evidential_quantile_nll(*given, self.form)
+        return torch.add(nll, penalty, alpha=self.regularization).sum(-1)
+
+    def distribution(self, raw: Tensor) -> EvidentialQuantiles:
+        return EvidentialQuantiles(self.levels, *self._only_member(raw))

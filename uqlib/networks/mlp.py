@@ -1,0 +1,131 @@
+"""The member-stacked multilayer perceptron."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .backprop import SLOPE, Backprop
+from .heads import Head
+from .stack import Noise, Stacked, generator
+
+
+class StackedMLP(Stacked):
+    """One MLP for each seed, with Glorot weights and dropout after every hidden layer.
+
+    ``sizes`` counts the inputs, the units of each hidden layer, and the outputs. The activation
+    is ``"leaky_relu"`` (slope 0.2), or ``"gelu"`` without dropout.
+
+    >>> StackedMLP((3, 16, 2), seeds=range(5))(torch.zeros(10, 3)).shape
+    torch.Size([5, 10, 2])
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        seeds: Sequence[int],
+        dropout: float = 0.0,
+        activation: str = "leaky_relu",
+    ):
+        super().__init__()
+        self.sizes, self.dropout = tuple(sizes), dropout
+        if activation != "leaky_relu" and (activation != "gelu" or dropout):
+            raise ValueError("activation must be 'leaky_relu', or 'gelu' without dropout.")
+        self.leaky = activation == "leaky_relu"
+        self.noise = Noise(seeds)
+        sources = [generator(seed, "weights") for seed in seeds]
+        for i, shape in enumerate(zip(sizes, sizes[1:])):
+            limit = np.sqrt(6 / sum(shape))
+            weight = np.stack([source.uniform(-limit, limit, shape) for source in sources])
+            self.register_parameter(f"weight{i}", nn.Parameter(torch.tensor(weight).float()))
+            self.register_parameter(f"bias{i}", nn.Parameter(torch.zeros(len(seeds), 1, shape[1])))
+
+    def layers(self) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's weight (members, in, out) and bias (members, 1, out)."""
+        tensors: list = list(self._parameters.values())
+        return list(zip(tensors[::2], tensors[1::2]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(members, rows, inputs), or (rows, inputs) for all, to (members, rows, outputs)."""
+        if x.ndim == 2:
+            x = x.expand(self.members, -1, -1)
+        *hidden, (last_weight, last_bias) = self.layers()
+        for weight, bias in hidden:
+            x = torch.baddbmm(bias, x, weight)
+            x = F.leaky_relu_(x, SLOPE) if self.leaky else F.gelu(x)
+            if self.training and self.dropout:
+                x = x * self.noise(x, self.dropout)
+        return torch.baddbmm(last_bias, x, last_weight)
+
+    def thinned(self, seeds: Sequence[int]) -> "StackedMLP":
+        """A stack of networks drawn from the first member by dropout, one for each seed.
+
+        Each has one mask, folded into its weights, so a row's prediction is repeatable and
+        does not depend on the rest of its batch.
+        """
+        drawn = StackedMLP(self.sizes, seeds).to(next(self.parameters())).eval()
+        drawn.leaky = self.leaky
+        with torch.no_grad():
+            for i, ((weight, bias), source) in enumerate(zip(drawn.layers(), self.layers())):
+                weight.copy_(source[0][:1])
+                bias.copy_(source[1][:1])
+                if i:  # drawn on the host, so that every device gives the same networks
+                    mask = drawn.noise(torch.empty(*weight.shape[:2], 1), self.dropout)
+                    weight.mul_(mask.to(weight))
+        return drawn
+
+
+class HeadedMLP(Stacked):
+    """A stacked MLP and a head: called on (x, y), it gives the loss of each member.
+
+    ``l2`` times the sum of the MLP's squared weights is added in training. ``embedding`` is a
+    stacked module to apply to the inputs first.
+    """
+
+    def __init__(
+        self, body: StackedMLP, head: Head, l2: float = 0.0, embedding: Stacked | None = None
+    ):
+        super().__init__()
+        if next(head.parameters(), None) is not None:
+            raise ValueError("A head must have no weights of its own: the MLP holds them all.")
+        self.body, self.head, self.l2 = body, head, l2
+        self.embedding = embedding or nn.Identity()
+
+    def outputs(self, x: Tensor) -> Tensor:
+        """The raw outputs, (members, rows, outputs), for the head to read."""
+        return self.body(self.embedding(x))
+
+    def _penalised(self, loss: Tensor) -> Tensor:
+        if self.l2 and self.training:
+            for weight, _ in self.body.layers():
+                loss = loss + self.l2 * torch.linalg.vector_norm(weight, dim=(1, 2)).square()
+        return loss
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._penalised(self.head.loss(self.outputs(x), y).mean(-1))
+
+    def differentiator(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Sequence[Tensor]]]:
+        """A faster way to what autograd gives: (x, y) to the losses and every weight's gradient."""
+        body, head, layers = self.body, self.head, self.body.layers()
+        gradients = [torch.empty_like(weight) for weight in body.parameters()]
+        embedded = list(self.embedding.parameters())
+        by_rows: dict[int, tuple[Backprop, Tensor]] = {}
+
+        def differentiate(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+            rows = y.shape[1]
+            if rows not in by_rows:
+                by_rows[rows] = Backprop(layers, rows, gradients), torch.full_like(y, 1 / rows)
+            backprop, mean = by_rows[rows]
+            x = self.embedding(x) if embedded else x
+            raw = backprop.forward(x.detach(), body.leaky, body.noise, body.dropout)
+            loss = head.loss(raw.requires_grad_(), y)
+            below = backprop.backward(torch.autograd.grad(loss, raw, mean)[0], bool(embedded))
+            rest = torch.autograd.grad(x, embedded, below) if embedded else ()
+            with torch.no_grad():
+                if self.l2:
+                    torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * self.l2)
+                return self._penalised(loss.mean(-1)), [*gradients, *rest]
+
+        return differentiate

@@ -1,0 +1,15 @@
+"""A resumable grid of recorded runs, and its comparison with a paper."""
+
+from .grid import FailedRunsError, Lab, StaleRecordsError
+from .verdicts import compare, paired_difference, reported, side_by_side, verdict
+
+__all__ = [
+    "FailedRunsError",
+    "Lab",
+    "StaleRecordsError",
+    "compare",
+    "paired_difference",
+    "reported",
+    "side_by_side",
+    "verdict",
+]

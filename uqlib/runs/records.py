@@ -1,0 +1,52 @@
+"""Records on disk: one JSON file for each job, written whole or not at all."""
+
+import json
+import platform
+import warnings
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..storage import to_json, write_atomically
+from ..training import resolve_device
+
+FORMAT_VERSION = 1
+
+Record = dict[str, Any]
+
+
+def provenance(seconds: float) -> Record:
+    """When, on what and for how long a job ran."""
+    device = resolve_device()
+    return {
+        "finished": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
+        "seconds": round(seconds, 2),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else str(device),
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("uqlib", "torch", "numpy", "scikit-learn")},
+    }
+
+
+def write(path: Path, record: Record) -> None:
+    """Write a record, making its folder if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, (to_json({"format": FORMAT_VERSION} | record) + "\n").encode())
+
+
+def read(folder: Path, pattern: str) -> list[Record]:
+    """The records whose file names match, oldest first. A damaged one is reported and skipped."""
+    found = []
+    for path in sorted(folder.glob(pattern)):
+        try:
+            record = json.loads(path.read_text())
+            newer, _ = record["format"] > FORMAT_VERSION, (record["finished"], record["rows"])
+        except (ValueError, KeyError, TypeError):
+            warnings.warn(f"{path} is damaged, so its runs will be done again.", stacklevel=2)
+            continue
+        if newer:
+            raise ValueError(f"{path} was written by a newer uqlib. Upgrade uqlib.")
+        found.append(record)
+    return sorted(found, key=lambda record: record["finished"])

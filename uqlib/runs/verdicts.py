@@ -1,0 +1,107 @@
+"""Our runs beside a paper's numbers, with a verdict applied by rule."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+_KEYS = ["dataset", "method", "metric"]
+_NUMBERS = ["value", "plus_minus", "low", "high"]
+_HIGHER_IS_BETTER = ("r2", "correlation")
+_BEST_AT = {"residual_mean": 0.0, "residual_slope": 0.0, "picp": 0.95}
+
+
+def reported(paper: str | None = None, item: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """The numbers that the papers report. ``rounding`` is half of the last printed digit.
+
+    >>> len(reported("deqr", "Table 1"))
+    64
+    """
+    with files(__package__).joinpath("reported.csv").open() as file:
+        table = pd.read_csv(file, dtype=str)
+    printed = table["value"].fillna(table["low"])
+    table["printed"] = (table["value"] + (" ± " + table["plus_minus"]).fillna("")).fillna(
+        table["low"] + " to " + table["high"]
+    )
+    # Trailing zeros may be lost from either of a pair, so the longer one tells the precision.
+    partner = table["plus_minus"].fillna(table["high"]).fillna(printed)
+    digits = np.maximum(*(text.str.partition(".")[2].str.len() for text in (printed, partner)))
+    table["rounding"] = 0.5 * 10.0**-digits
+    table[_NUMBERS] = table[_NUMBERS].astype(float)
+    for column, wanted in (("paper", paper), ("item", item)):
+        if wanted is not None:
+            table = table[table[column].isin(np.atleast_1d(wanted))]
+    if table.empty:
+        raise ValueError(f"No numbers are reported for {paper!r}, {item!r}. See reported().")
+    return table.reset_index(drop=True)
+
+
+def verdict(ours: ArrayLike, claim: Mapping) -> str:
+    """``"reproduced"``, ``"better"`` or ``"worse"``, for our runs and a row of :func:`reported`.
+
+    Reproduced means that our mean lies within the paper's ± band or range (5% of its value if it
+    gives neither), widened by its rounding and by twice our standard error.
+    """
+    runs = np.asarray(ours, float)
+    if not runs.size or not np.isfinite(runs).all():
+        raise ValueError(f"A verdict on {claim['metric']} needs finite results, and got {runs}.")
+    low, high = claim["low"], claim["high"]
+    if np.isnan(low):
+        half = abs(claim["value"]) * 0.05 if np.isnan(claim["plus_minus"]) else claim["plus_minus"]
+        low, high = claim["value"] - half, claim["value"] + half
+    slack = claim["rounding"] + (2 * stats.sem(runs) if runs.size > 1 else 0)
+    mean, theirs = runs.mean(), (low + high) / 2
+    if low - slack <= mean <= high + slack:
+        return "reproduced"
+    if (best := _BEST_AT.get(claim["metric"])) is not None:
+        return "better" if abs(mean - best) < abs(theirs - best) else "worse"
+    return "better" if (mean > theirs) == (claim["metric"] in _HIGHER_IS_BETTER) else "worse"
+
+
+def compare(
+    runs: pd.DataFrame,
+    paper: str,
+    item: str | Sequence[str],
+    not_comparable: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """One row for each reported number that ``runs`` measured, with ours and the verdict.
+
+    ``runs`` has the columns ``dataset`` and ``method``, and one for each metric.
+    ``not_comparable`` maps a metric to what differs: the data, the definition or the hardware.
+    """
+    rows = []
+    for claim in reported(paper, item).to_dict("records"):
+        own = runs[(runs["dataset"] == claim["dataset"]) & (runs["method"] == claim["method"])]
+        if len(own) and claim["metric"] in own:
+            ours, reason = own[claim["metric"]], (not_comparable or {}).get(claim["metric"])
+            rows.append(
+                {key: claim[key] for key in ("item", *_KEYS)}
+                | {"paper": claim["printed"], "value": claim["value"]}
+                | {"mean": ours.mean(), "sd": ours.std(), "runs": len(ours)}
+                | {"verdict": f"not comparable: {reason}" if reason else verdict(ours, claim)}
+            )
+    if not rows:
+        raise ValueError(f"No run matches {item}. Name data sets and methods as reported() does.")
+    return pd.DataFrame(rows)
+
+
+def side_by_side(comparison: pd.DataFrame) -> pd.DataFrame:
+    """A comparison to read: the paper's figure, our mean ± two standard deviations, the verdict."""
+    ours = [
+        f"{mean:#.3g}" + ("" if np.isnan(sd) else f" ± {2 * sd:#.2g}")
+        for mean, sd in zip(comparison["mean"], comparison["sd"])
+    ]
+    varying = [key for key in _KEYS if comparison[key].nunique() > 1] or ["metric"]
+    return comparison.assign(ours=ours).set_index(varying)[["paper", "ours", "runs", "verdict"]]
+
+
+def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
+    """The mean of first − second over paired runs, and the half-width of its 95% t-interval."""
+    first, second = np.asarray(first, float), np.asarray(second, float)
+    if first.shape != second.shape or first.size < 2:
+        raise ValueError("A paired difference needs two or more runs, in the same order for both.")
+    gap = first - second
+    return float(gap.mean()), float(stats.t.ppf(0.975, gap.size - 1) * stats.sem(gap))

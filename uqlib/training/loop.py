@@ -1,0 +1,176 @@
+"""The loop: epochs, early stopping for each member, and the weights that are kept."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+from ..distributions.base import Array
+from ..networks import Stacked
+from .hardware import fast_products, resolve_device
+from .members import Members
+
+
+class DivergenceError(FloatingPointError, ValueError):
+    """Training blew up."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How to run Adam. ``weight_decay`` is decoupled, as in AdamW.
+
+    A member stops after ``patience`` epochs without a better validation loss; with ``None`` it
+    never stops early. ``"one_cycle"`` climbs to the learning rate over the first tenth of the
+    steps, and falls to zero along a cosine.
+    """
+
+    max_epochs: int = 500
+    patience: int | None = 50
+    batch_size: int = 64
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    shape: Literal["constant", "one_cycle"] = "constant"
+
+    def rates(self, epoch: int, steps: int) -> list[float]:
+        """The learning rate at each step of an epoch."""
+        if self.shape == "constant":
+            return [self.learning_rate] * steps
+        done = (epoch * steps + np.arange(steps) + 0.5) / (self.max_epochs * steps)
+        falling = (1 + np.cos(np.pi * (done - 0.1) / 0.9)) / 2
+        return (self.learning_rate * np.where(done < 0.1, done / 0.1, falling)).tolist()
+
+
+@dataclass
+class History:
+    """Mean losses, (members, epochs), with NaN once a member has stopped."""
+
+    training: Array
+    validation: Array
+    best_epoch: Array  #: (members,): the epoch, from 0, whose weights were kept
+
+    @property
+    def epochs(self) -> Array:
+        """How many epochs each member trained for."""
+        return np.isfinite(self.training).sum(1)
+
+    def of(self, members: Sequence[int]) -> "History":
+        """The history of some members."""
+        index, end = list(members), self.epochs[list(members)].max()
+        return History(
+            self.training[index, :end], self.validation[index, :end], self.best_epoch[index]
+        )
+
+
+def _row_numbers(rows: ArrayLike, members: int, size: int) -> Array:
+    numbers = np.asarray(rows)
+    if numbers.size and (
+        numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= size
+    ):
+        raise ValueError(f"Rows must be given as whole numbers from 0 to {size - 1}.")
+    return np.broadcast_to(numbers.astype(np.int64), (members, numbers.shape[-1]))
+
+
+def _require(healthy: Array, schedule: Schedule, what: str) -> None:
+    if not healthy.all():
+        raise DivergenceError(
+            f"Training diverged: {what}. Lower learning_rate (it is {schedule.learning_rate}), "
+            "and check the data for extreme values."
+        )
+
+
+def train(
+    module: nn.Module,
+    data: Sequence[Tensor],
+    schedule: Schedule,
+    *,
+    rows: ArrayLike | None = None,
+    validation_rows: ArrayLike = (),
+    seeds: Sequence[int] | None = None,
+    device: str | torch.device = "auto",
+    verbose: bool = False,
+) -> History:
+    """Train ``module`` in place, and leave it on ``device`` in evaluation mode.
+
+    ``module(*batch)`` returns the mean loss of each member. A :class:`~uqlib.networks.Stacked`
+    module gets batches of (members, rows, ...); any other is one member and gets (rows, ...).
+    Each member has its own batches and Adam state, and ends with the weights of its best
+    validation epoch, or of its last if there are no validation rows.
+
+    Parameters
+    ----------
+    data
+        Tensors with one row for each example, such as ``(x, y)``.
+    rows, validation_rows
+        Row numbers, (rows,) for all members or (members, rows). By default every row that does
+        not validate trains.
+    seeds
+        One for each member. They order the batches. The first also seeds PyTorch's global
+        generator for the module's use; its state is restored afterwards.
+
+    Examples
+    --------
+    >>> from uqlib.networks import GaussianHead, HeadedMLP, StackedMLP
+    >>> x = torch.linspace(-1, 1, 100)
+    >>> five = HeadedMLP(StackedMLP((1, 16, 2), seeds=range(5)), GaussianHead())
+    >>> train(five, (x[:, None], x**2), Schedule(max_epochs=3)).training.shape
+    (5, 3)
+    """
+    device = resolve_device(device)
+    count, size = module.members if isinstance(module, Stacked) else 1, len(data[0])
+    seeds = range(count) if seeds is None else seeds
+    if len(seeds) != count or any(len(tensor) != size for tensor in data):
+        raise ValueError(f"Give {count} seeds, one per member, and data tensors of equal length.")
+    held_out = _row_numbers(validation_rows, count, size)
+    if rows is None:
+        rows = np.stack([np.setdiff1d(np.arange(size), own) for own in held_out])
+    trained_on = _row_numbers(rows, count, size)
+    if not trained_on.size or min(schedule.max_epochs, schedule.batch_size) < 1:
+        raise ValueError("Nothing to train: rows, max_epochs and batch_size must be at least 1.")
+    steps = math.ceil(trained_on.shape[1] / schedule.batch_size)
+
+    training: list[Array] = []
+    validation: list[Array] = []
+    best, best_epoch = np.full(count, np.inf), np.zeros(count, int)
+    with (
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        torch.enable_grad(),
+        fast_products(),
+        tqdm(range(schedule.max_epochs), unit="epoch", disable=not verbose) as bar,
+    ):
+        torch.default_generator.manual_seed(int(seeds[0]))
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(int(seeds[0]))
+        on_device = [tensor.to(device) for tensor in data]
+        members = Members(module.to(device), on_device, seeds, schedule.batch_size)
+        sample = trained_on[:, :: max(1, trained_on.shape[1] // 256)]
+        untrained = members.evaluate(sample)
+        for epoch in bar:
+            active = members.active
+            rates = schedule.rates(epoch, steps)
+            training.append(members.train(trained_on, rates, schedule.weight_decay))
+            _require(np.isfinite(training[-1][active]), schedule, "the loss is not finite")
+            validation.append(members.evaluate(held_out))
+            better = validation[-1] < best if held_out.size else np.ones(count, bool)
+            best[better], best_epoch[better] = validation[-1][better], epoch
+            members.remember(better)
+            if schedule.patience is not None:
+                members.retain(epoch - best_epoch < schedule.patience)
+            if verbose:
+                loss = training[-1][active].mean()
+                bar.set_postfix(members=len(active), loss=f"{loss:.3f}", refresh=False)
+            if not members.active.size:
+                break
+        _require(best != np.inf, schedule, "the validation loss was never finite")
+        members.restore()
+        # The losses stay finite for absurd weights, so a blow-up need not show as NaN.
+        limit = untrained + np.maximum(1, np.abs(untrained))
+        _require(members.evaluate(sample) < limit, schedule, "it ended far worse than it began")
+    module.eval()
+    return History(np.transpose(training), np.transpose(validation), best_epoch)
