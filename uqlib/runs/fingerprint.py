@@ -6,6 +6,7 @@ import functools
 import hashlib
 import inspect
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -102,7 +103,12 @@ def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
         return inner(value.fget)
     if isinstance(value, BaseEstimator):
         return inner([type(value), value.get_params(deep=False)])
-    return inner([type(value), getattr(value, "__dict__", None) or repr(value)])
+    if _is_library(type(value)):  # one of a library's own objects, such as scipy.stats.norm
+        for name, own in vars(sys.modules[type(value).__module__]).items():
+            if own is value:
+                return name
+    text = re.sub(r" at 0x\w+", "", repr(value))  # an address differs in every process
+    return inner([type(value), getattr(value, "__dict__", None) or text])
 
 
 def fingerprint(*values: Any) -> str:

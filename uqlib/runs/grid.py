@@ -106,7 +106,8 @@ class Lab:
 
         ``run(seeds, **case)`` yields one or more dicts for each seed, each with its ``"seed"``.
         A job is one case at up to ``stack`` seeds, and is recorded as soon as it ends. Jobs go
-        through joblib: ``joblib.parallel_config`` says how many run at once, and where.
+        through joblib: ``joblib.parallel_config`` says where they run and, unless
+        ``UQLIB_JOBS`` does, how many at once.
 
         A record is reused only for the same case, and the same code and variables of yours that
         ``run`` reaches. ``probe`` holds tiny cases that are run on every call: when their results
@@ -131,7 +132,8 @@ class Lab:
             if (missing := [seed for seed in block if (key, seed) not in done])
         ]
         failed = []
-        finished = joblib.Parallel(return_as="generator_unordered", batch_size=1)(jobs)
+        at_once = int(os.environ.get("UQLIB_JOBS") or 0) or None
+        finished = joblib.Parallel(at_once, return_as="generator_unordered", batch_size=1)(jobs)
         quiet = self.profile == "quick" or not jobs
         for record in tqdm(finished, name, len(jobs), unit="job", leave=False, disable=quiet):
             if "error" in record:

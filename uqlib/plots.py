@@ -1,0 +1,132 @@
+"""Figures of one line each. Every function draws on ``ax``, or on new axes, and returns them.
+
+This module needs the ``plot`` extra, and ``import uqlib`` does not load it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from . import metrics
+from .distributions import Predictive
+
+try:
+    import matplotlib.pyplot as plt
+    import seaborn as sns
+    from matplotlib.axes import Axes
+except ImportError as error:
+    raise ImportError("uqlib.plots needs seaborn: pip install seaborn") from error
+
+#: Each method's name in figures, and its colour, from Okabe and Ito's colour-blind-safe palette.
+METHODS = {
+    "evidential_quantile": ("Evidential quantile", "#0072B2"),
+    "evidential_gaussian": ("Gaussian evidential", "#D55E00"),
+    "ensemble": ("Ensemble", "#009E73"),
+    "dropout": ("Dropout", "#E69F00"),
+    "rba": ("RBA", "#CC79A7"),
+    "bdl": ("Bayesian MLP", "#56B4E9"),
+    "gp": ("Gaussian process", "#666666"),
+    "interval": ("IntervalRegressor", "#332288"),
+}
+NAMES = {key: name for key, (name, _) in METHODS.items()}
+COLOURS = {key: colour for key, (_, colour) in METHODS.items()}
+
+
+def use_style() -> None:
+    """Give every later figure the book's look."""
+    layout = {"figure.constrained_layout.use": True, "figure.figsize": (6.5, 3.8), "figure.dpi": 90}
+    spines = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    sns.set_theme("notebook", "ticks", "colorblind", font_scale=0.9, rc=layout | spines)
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return ax or plt.subplots()[1]
+
+
+def _look(method: str | None) -> dict[str, Any]:
+    return {"color": COLOURS.get(method or ""), "label": NAMES.get(method or "", method)}
+
+
+def _named(distributions: Predictive | Mapping[str, Predictive]) -> Any:
+    return (
+        distributions if isinstance(distributions, Mapping) else {"model": distributions}
+    ).items()
+
+
+def band(
+    x: ArrayLike, interval: ArrayLike, method: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Intervals, (n, 2), as a band along ``x``, in the colour of a method of ``METHODS``."""
+    ax, order = _axes(ax), np.argsort(np.ravel(x))
+    along, (lower, upper), look = np.ravel(x)[order], np.asarray(interval)[order].T, _look(method)
+    look["color"] = ax.plot(along, lower, color=look["color"], linewidth=1.2)[0].get_color()
+    ax.plot(along, upper, color=look["color"], linewidth=1.2)
+    ax.fill_between(along, lower, upper, alpha=0.22, linewidth=0, **look)
+    return ax
+
+
+def intervals(
+    y: ArrayLike, interval: ArrayLike, label: str = "target", ax: Axes | None = None
+) -> Axes:
+    """Each row's interval with its true value, ordered by the interval's middle.
+
+    At most 300 evenly spaced rows are drawn; the title counts them all.
+    """
+    ax, coverage = _axes(ax), metrics.picp(y, interval)
+    order = np.argsort(np.mean(interval, 1))
+    order = order[:: -(-len(order) // 300)]
+    truth, (lower, upper) = np.ravel(y)[order], np.asarray(interval)[order].T
+    rank, inside = np.arange(len(order)), (lower <= truth) & (truth <= upper)
+    ax.vlines(rank, lower, upper, color="#9ecae1", label="interval")
+    ax.plot(rank[inside], truth[inside], "k.", markersize=4, label="inside")
+    ax.plot(rank[~inside], truth[~inside], "x", color="#D55E00", markersize=5, label="outside")
+    ax.set(xlabel="rows, ordered by the middle of their interval", ylabel=label)
+    ax.set_title(f"{coverage:.0%} of {np.size(y):,} true values lie inside their interval")
+    ax.legend()
+    return ax
+
+
+def calibration(
+    y: ArrayLike, distributions: Predictive | Mapping[str, Predictive], ax: Axes | None = None
+) -> Axes:
+    """Observed against promised coverage, with the band that chance allows at each point."""
+    ax, nominal = _axes(ax), np.linspace(0, 1, 100)
+    chance = 1.96 * np.sqrt(nominal * (1 - nominal) / np.size(y))
+    ax.fill_between(nominal, nominal - chance, nominal + chance, color="0.88", label="chance (95%)")
+    ax.plot([0, 1], [0, 1], "k--", linewidth=0.8)
+    for method, distribution in _named(distributions):
+        ax.plot(*metrics.calibration_curve(y, distribution), **_look(method))
+    ax.set(xlabel="promised coverage", ylabel="observed coverage", xlim=(0, 1), ylim=(0, 1))
+    ax.legend()
+    return ax
+
+
+def sparsification(
+    y: ArrayLike, distributions: Predictive | Mapping[str, Predictive], ax: Axes | None = None
+) -> Axes:
+    """The error that is left as the most uncertain rows are dropped. Dotted: the best possible."""
+    ax = _axes(ax)
+    for method, distribution in _named(distributions):
+        errors = np.reshape(y, distribution.prediction.shape) - distribution.prediction
+        dropped, left, oracle = metrics.sparsification(errors, np.hypot(*distribution.uncertainty))
+        (line,) = ax.plot(dropped, left, **_look(method))
+        ax.plot(dropped, oracle, ":", color=line.get_color())
+    ax.plot([], [], "k:", label="best possible")
+    ax.set(xlabel="share of rows dropped, most uncertain first", ylabel="mean error left (all = 1)")
+    ax.legend()
+    return ax
+
+
+def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -> Axes:
+    """A fitted model's two spreads at each row of ``X``, against one of its columns."""
+    table = pd.DataFrame(X)
+    if column not in table:
+        raise ValueError(f"X has no column {column!r}. Its columns are {table.columns.tolist()}.")
+    ax = _axes(ax)
+    for name, spread in model.predict_uncertainty(X)._asdict().items():
+        sns.scatterplot(x=table[column].to_numpy(), y=spread, label=name, s=12, linewidth=0, ax=ax)
+    ax.set(xlabel=str(column), ylabel="standard deviation, in the target's unit", ylim=(0, None))
+    return ax
