@@ -2,25 +2,32 @@
 
 from importlib.metadata import version
 
-from . import datasets, losses, metrics
+from . import datasets, losses, metrics, rba
 from .estimators import (
+    BayesianRegressor,
     DeepEnsembleRegressor,
     EvidentialQuantileRegressor,
     EvidentialRegressor,
+    GaussianProcessRegressor,
     MCDropoutRegressor,
+    RBARegressor,
     fit_many,
     load,
 )
 
 __version__ = version("uqlib")
 __all__ = [
+    "BayesianRegressor",
     "DeepEnsembleRegressor",
     "EvidentialQuantileRegressor",
     "EvidentialRegressor",
+    "GaussianProcessRegressor",
     "MCDropoutRegressor",
+    "RBARegressor",
     "datasets",
     "fit_many",
     "load",
     "losses",
     "metrics",
+    "rba",
 ]

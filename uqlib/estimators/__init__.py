@@ -1,6 +1,7 @@
 """The scikit-learn face: tables in, the target's unit out."""
 
 from .base import Regressor, load
+from .gaussian_process import GaussianProcessRegressor
 from .many import fit_many
 from .mlp import (
     DeepEnsembleRegressor,
@@ -8,12 +9,17 @@ from .mlp import (
     EvidentialRegressor,
     MCDropoutRegressor,
 )
+from .rba import RBARegressor
+from .variational import BayesianRegressor
 
 __all__ = [
+    "BayesianRegressor",
     "DeepEnsembleRegressor",
     "EvidentialQuantileRegressor",
     "EvidentialRegressor",
+    "GaussianProcessRegressor",
     "MCDropoutRegressor",
+    "RBARegressor",
     "Regressor",
     "fit_many",
     "load",

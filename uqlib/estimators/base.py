@@ -34,6 +34,13 @@ class Rows:
     held_out: int
 
 
+def in_chunks(function: Any, x: Tensor, network: nn.Module, rows: int, axis: int = 0) -> Tensor:
+    """``function`` on the network's device, of some rows at a time so that memory stays small."""
+    device = next(network.parameters()).device
+    chunks = x.split(rows if device.type == "cpu" else 16 * rows)
+    return torch.cat([function(chunk.to(device)).cpu() for chunk in chunks], axis)
+
+
 class Regressor(RegressorMixin, BaseEstimator):
     """What every estimator shares. A subclass supplies a network and a predictive distribution.
 
@@ -50,6 +57,8 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     #: Whether X may be windows (rows, steps, inputs), and y several targets.
     _takes_series: ClassVar[bool] = False
+    #: Whether to scale inputs by their deciles, for a network that draws outliers in.
+    _robust: ClassVar[bool] = False
 
     def _network(self, seeds: Sequence[int]) -> nn.Module:
         """An untrained network for ``encoding_``, with one member for each seed."""
@@ -98,7 +107,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             raise ValueError("X has 1 sample, and fitting needs at least 2. Give it more rows.")
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
-        encoding = Encoding.fit(table, steps, target)
+        encoding = Encoding.fit(table, steps, target, self._robust)
         x, held_out = encoding.inputs(table), 0
         if X_val is not None:
             x_val = encoding.inputs(self._matched(X_val, encoding))
@@ -222,6 +231,10 @@ def load(path: str | os.PathLike, device: str = "cpu") -> Any:
     if "scores" in arrays:
         model.scores_ = arrays.pop("scores").numpy()
     network = model._network(model._member_seeds())
-    network.load_state_dict({k.removeprefix("network."): v for k, v in arrays.items()})
+    state = {name.removeprefix("network."): value for name, value in arrays.items()}
+    for name, buffer in network.named_buffers():
+        if not buffer.numel():  # its shape depends on the training rows
+            buffer.resize_(state[name].shape)
+    network.load_state_dict(state)
     model.network_ = network.to(resolve_device(device)).eval()
     return model

@@ -65,6 +65,22 @@ def _is_named(table: pd.DataFrame) -> bool:
     return all(isinstance(name, str) for name in table.columns)
 
 
+def _centre_and_scale(column: columns.Column, inputs: Array, robust: bool) -> tuple[Array, Array]:
+    scaler = StandardScaler().fit(inputs)
+    centre, scale = scaler.mean_, scaler.scale_
+    if robust and column["kind"] == "number":
+        # Outliers inflate a standard deviation, and would squeeze the other rows together.
+        low, centre[0], high = np.quantile(inputs[:, 0], [0.1, 0.5, 0.9])
+        if high - low > 1e-6 * scale[0]:
+            scale[0] = min(scale[0], (high - low) / 2.563)  # 2.563 for a standard normal
+    # Indicators keep their scale: standardising would blow a rare one up.
+    if column["kind"] == "category":
+        scale[:] = 1
+    if column["gaps"]:
+        scale[-1] = 1
+    return centre, scale
+
+
 @dataclass
 class Encoding:
     """What was learned of the training rows. A constant input is ignored from then on."""
@@ -78,7 +94,7 @@ class Encoding:
     y_scale: Any
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, steps: int | None, y: Array) -> "Encoding":
+    def fit(cls, table: pd.DataFrame, steps: int | None, y: Array, robust: bool) -> "Encoding":
         """Learn each column's kind, and the means and spreads of the inputs and the target."""
         described = [columns.describe(n, table[n]) | {"name": _plain(n)} for n in table.columns]
         if all(column["kind"] == "unused" for column in described):
@@ -87,14 +103,9 @@ class Encoding:
         for column, name in zip(described, table.columns):
             if column["kind"] != "unused":
                 inputs = columns.encode(column, table[name])
-                scaler = StandardScaler().fit(inputs)
-                # Indicators keep their scale: standardising would blow a rare one up.
-                scale = (
-                    np.ones_like(scaler.scale_) if column["kind"] == "category" else scaler.scale_
-                )
-                if column["gaps"]:
-                    scale[-1] = 1
-                shift += scaler.mean_.tolist()
+                column["inputs"] = inputs.shape[1]
+                centre, scale = _centre_and_scale(column, inputs, robust)
+                shift += centre.tolist()
                 gain += (np.any(inputs != inputs[0], 0) / scale).tolist()
         spread, centre = y.std(0), y.mean(0)
         constant = spread <= 1e-14 * np.abs(centre)

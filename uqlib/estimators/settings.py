@@ -19,9 +19,12 @@ def _between(low: float, high: float) -> Callable[[Any], bool]:
 
 
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "batch_size max_epochs n_members n_passes n_samples n_steps n_inducing n_blocks n_heads "
-    "width rank": (_count, "a whole number, 1 or more"),
-    "patience": (lambda v: v is None or _count(v), "None, or a whole number, 1 or more"),
+    "batch_size n_members n_passes n_samples n_inducing n_blocks n_heads width": (
+        _count,
+        "a whole number, 1 or more",
+    ),
+    "rank n_folds": (lambda v: _count(v) and v > 1, "a whole number, 2 or more"),
+    "patience max_epochs n_steps": (lambda v: v is None or _count(v), "a whole number, 1 or more"),
     "hidden_layer_sizes": (
         lambda v: all(map(_count, np.atleast_1d(v))),
         "whole numbers, such as (128, 128)",

@@ -11,13 +11,7 @@ from torch import Tensor
 from ..distributions import Predictive
 from ..networks import Head, HeadedMLP, StackedMLP, select
 from ..training import Schedule, train
-from .base import Regressor, Rows
-
-
-def in_chunks(function: Any, x: Tensor, device: torch.device, rows: int, axis: int = 0) -> Tensor:
-    """``function`` of some rows at a time, so that its activations stay in the cache."""
-    chunks = x.split(rows if device.type == "cpu" else 16 * rows)
-    return torch.cat([function(chunk.to(device)).cpu() for chunk in chunks], axis)
+from .base import Regressor, Rows, in_chunks
 
 
 class StackedRegressor(Regressor):
@@ -98,5 +92,5 @@ class StackedRegressor(Regressor):
 
     def _distribution(self, x: Tensor) -> Predictive:
         network = self._predictor()
-        device, rows = next(network.parameters()).device, max(256, 4096 // network.members)
-        return network.head.distribution(in_chunks(network.outputs, x, device, rows, axis=1))
+        rows = max(256, 4096 // network.members)
+        return network.head.distribution(in_chunks(network.outputs, x, network, rows, axis=1))

@@ -36,6 +36,17 @@ class Schedule:
     learning_rate: float = 1e-3
     weight_decay: float = 0.0
     shape: Literal["constant", "one_cycle"] = "constant"
+    passes: int = 1  #: over the rows in each epoch; more spare a small table its validations
+
+    @classmethod
+    def one_cycle(
+        cls, steps: int, rows: int, batch_size: int, learning_rate: float, decay: float = 0.0
+    ) -> "Schedule":
+        """One cycle of about ``steps`` steps over ``rows`` rows, validated 30 times or more."""
+        batch_size = min(batch_size, rows)
+        passes = max(1, steps // 30 * batch_size // rows)
+        epochs = max(1, round(steps / math.ceil(passes * rows / batch_size)))
+        return cls(epochs, None, batch_size, learning_rate, decay, "one_cycle", passes)
 
     def rates(self, epoch: int, steps: int) -> list[float]:
         """The learning rate at each step of an epoch."""
@@ -132,6 +143,7 @@ def train(
     trained_on = _row_numbers(rows, count, size)
     if not trained_on.size or min(schedule.max_epochs, schedule.batch_size) < 1:
         raise ValueError("Nothing to train: rows, max_epochs and batch_size must be at least 1.")
+    trained_on = np.tile(trained_on, schedule.passes)
     steps = math.ceil(trained_on.shape[1] / schedule.batch_size)
 
     training: list[Array] = []

@@ -1,0 +1,50 @@
+"""Residual Bayesian Attention (Chen, Guan and Azzam 2025), reconstructed from the paper's prose.
+
+Equation numbers are the paper's. Every layer is an ordinary module, and samples its weights on
+each call; :func:`draw` fixes one sample, or the posterior mean, for a block of code.
+"""
+
+from .attention import BetaResidual, RBFAttention, ResidualBlock
+from .covariance import (
+    FeatureProcess,
+    GlobalScale,
+    diagnostics,
+    multitask_covariance,
+    repair,
+)
+from .feedforward import (
+    BayesianFeedForward,
+    BayesianLayerNorm,
+    BayesianLinear,
+    gelu_derivative,
+    gelu_moments,
+    residual_moments,
+)
+from .jacobian import jacobian_covariance
+from .network import MOST_TOKENS, RBANetwork, Tokenizer
+from .posterior import BetaPosterior, GaussianPosterior, draw, kl_divergence
+
+__all__ = [
+    "MOST_TOKENS",
+    "BayesianFeedForward",
+    "BayesianLayerNorm",
+    "BayesianLinear",
+    "BetaPosterior",
+    "BetaResidual",
+    "FeatureProcess",
+    "GaussianPosterior",
+    "GlobalScale",
+    "RBANetwork",
+    "RBFAttention",
+    "ResidualBlock",
+    "Tokenizer",
+    "diagnostics",
+    "draw",
+    "gelu_derivative",
+    "gelu_moments",
+    "jacobian_covariance",
+    "kl_divergence",
+    "multitask_covariance",
+    "repair",
+    "residual_moments",
+]

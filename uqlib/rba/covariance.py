@@ -1,0 +1,155 @@
+"""The covariance construction, Eq. 57–85, in float64 and at a cost that is linear in rows."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class _RaiseEigenvalues(torch.autograd.Function):
+    """Autograd through ``eigh`` divides by the gaps between eigenvalues, so it fails when two
+    are equal. The derivative of a spectral function needs only its divided differences."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, floor: float) -> Tensor:
+        values, vectors = torch.linalg.eigh(matrix)
+        raised = values.clamp_min(floor)
+        ctx.save_for_backward(values, raised, vectors)
+        lift = vectors * (raised - values)[..., None, :] @ vectors.mT
+        return matrix + (lift + lift.mT) / 2
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        values, raised, vectors = ctx.saved_tensors
+        gap, rise = (v[..., None] - v[..., None, :] for v in (values, raised))
+        slope = torch.where(gap == 0, (values == raised)[..., None].to(gap), rise / gap)
+        return vectors @ (slope * (vectors.mT @ gradient @ vectors)) @ vectors.mT, None
+
+
+def repair(matrix: Tensor, floor: float = 1e-6) -> Tensor:
+    """Symmetrise, and raise every eigenvalue below ``floor`` to it (Eq. 66–69).
+
+    >>> repair(torch.tensor([[1.0, 0.0], [0.0, -1.0]]), floor=0.5)
+    tensor([[1.0000, 0.0000],
+            [0.0000, 0.5000]])
+    """
+    return _RaiseEigenvalues.apply((matrix + matrix.mT) / 2, floor)
+
+
+def multitask_covariance(task: Tensor, kernel: Tensor, independent: bool = False) -> Tensor:
+    """K_task ⊗ K (Eq. 72), or its block diagonal if the tasks are independent (Eq. 73)."""
+    task = task.diagonal().diag() if independent else task
+    return torch.kron(task.contiguous(), kernel.contiguous())
+
+
+class Diagnostics(NamedTuple):
+    """The health of a covariance matrix."""
+
+    condition_number: float  #: Eq. 79
+    rank: int  #: Eq. 80
+    frobenius_norm: float  #: Eq. 81
+    log_determinant: float  #: Eq. 82; −∞ unless the matrix is positive definite
+
+
+def diagnostics(matrix: Any) -> Diagnostics:
+    """Eq. 79–82 for a symmetric matrix, from its eigenvalues."""
+    matrix = torch.as_tensor(matrix).detach()
+    values = torch.linalg.eigvalsh(matrix.double())
+    size = values.abs()
+    rank = (size > size.max() * len(size) * torch.finfo(matrix.dtype).eps).sum()
+    log_determinant = values.clamp_min(0).log().sum()
+    return Diagnostics(
+        float(size.max() / size.min()), int(rank), float(size.norm()), float(log_determinant)
+    )
+
+
+class FeatureProcess(nn.Module):
+    """A Gaussian process with covariance K_task ⊗ ΦΦᵀ, for features Φ of (rows, ``rank``).
+
+    It works on the weights of the features (Eq. 83–85), so it forms no n × n matrix unless asked
+    for a joint covariance. K_task (Eq. 70) has an inverse-Wishart prior (Eq. 71) with T + 2
+    degrees of freedom and mean I/rank, and takes its posterior mode, found by EM.
+
+    >>> features = torch.randn(200, 3)
+    >>> process = FeatureProcess(3).fit(features, features[:, :1], torch.full((200, 1), 1e-6))
+    >>> process(torch.tensor([[2.0, 5.0, 5.0]]))[0].round(decimals=3).item()
+    2.0
+    """
+
+    task: Tensor
+    weights: Tensor
+    covariance: Tensor
+
+    def __init__(self, rank: int, n_targets: int = 1, independent: bool = False):
+        super().__init__()
+        self.independent, size = independent, rank * n_targets
+        self.register_buffer("task", torch.eye(n_targets, dtype=torch.float64))
+        self.register_buffer("weights", torch.zeros(n_targets, rank, dtype=torch.float64))
+        self.register_buffer("covariance", torch.eye(size, dtype=torch.float64))
+
+    @torch.no_grad()
+    def fit(self, features: Tensor, y: Tensor, noise: Tensor, rounds: int = 20) -> "FeatureProcess":
+        """Condition on ``y`` with the variances ``noise``, Σ_y; both are (rows, targets).
+
+        ``rounds`` of EM update K_task. With none, it stays as it is.
+        """
+        if y.shape != noise.shape or y.shape != (len(features), len(self.task)):
+            raise ValueError(
+                f"y and noise must both be (rows, {len(self.task)}), as in y[:, None]."
+            )
+        features, (targets, rank) = features.double(), self.weights.shape
+        gram = torch.block_diag(*(features.T / own @ features for own in noise.double().T))
+        moment = ((y.double() / noise).T @ features).flatten()
+        identity = torch.eye(rank, dtype=torch.float64, device=features.device)
+        for done in range(rounds + 1):
+            precision = gram + multitask_covariance(self.task.inverse(), identity)  # A
+            self.covariance = torch.cholesky_inverse(torch.linalg.cholesky(precision))  # Eq. 84
+            self.weights = (self.covariance @ moment).view(targets, rank)
+            if done < rounds:
+                scatter = self.weights @ self.weights.T + torch.einsum("sata->st", self._blocks)
+                scatter.diagonal().add_(1 / rank)
+                scatter = scatter.diagonal().diag() if self.independent else scatter
+                self.task = scatter / (rank + 2 * targets + 3)
+        return self
+
+    @property
+    def _blocks(self) -> Tensor:
+        return self.covariance.reshape(*self.weights.shape, *self.weights.shape)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior mean and latent variance, each (rows, targets). Add Σ_y once."""
+        features = features.double()
+        own = torch.einsum("tatb->tab", self._blocks)
+        return features @ self.weights.T, (features @ own * features).sum(-1).T
+
+    def joint(self, features: Tensor) -> Tensor:
+        """The latent covariance Φ* A⁻¹ Φ*ᵀ (Eq. 85). Its index is target × rows + row."""
+        design = torch.block_diag(*[features.double()] * len(self.task))
+        return design @ self.covariance @ design.T
+
+
+class GlobalScale(nn.Module):
+    """A factor s on each target's whole predictive variance (Eq. 74–78).
+
+    The prior is InverseGamma(2, 1), whose mean is 1. That is conjugate, so the variational
+    posterior is exact. Fit it on held-out rows: training residuals are too small.
+    """
+
+    shape: Tensor
+    rate: Tensor
+
+    def __init__(self, n_targets: int = 1):
+        super().__init__()
+        self.register_buffer("shape", torch.full((n_targets,), 2.0, dtype=torch.float64))
+        self.register_buffer("rate", torch.ones(n_targets, dtype=torch.float64))
+
+    @torch.no_grad()
+    def fit(self, errors: Tensor, variance: Tensor) -> "GlobalScale":
+        """Update from errors and their predicted variances, each (rows, targets)."""
+        self.shape.fill_(2 + len(errors) / 2)
+        self.rate.copy_(1 + (errors.double().square() / variance).sum(0) / 2)
+        return self
+
+    def forward(self) -> Tensor:
+        """The posterior mean of s, (targets,)."""
+        return self.rate / (self.shape - 1)

@@ -1,0 +1,43 @@
+"""Uncertainty by linearisation: Eq. 32, 33 and 60."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from .posterior import Joint, fixed
+
+
+def jacobian_covariance(
+    module: nn.Module,
+    x: Tensor,
+    input_variance: Tensor | None = None,
+    function: Callable[[Tensor], Tensor] | None = None,
+) -> Tensor:
+    """J_x Σ_x J_xᵀ + J_θ Σ_θ J_θᵀ at the posterior mean: (rows, outputs, outputs).
+
+    The outputs are those of ``function(x)``, by default ``module(x)``, for one row at a time.
+    ``input_variance``, shaped as ``x``, is the diagonal of Σ_x. This takes a backward pass for
+    each row and output, so it is for checks: the estimator uses samples.
+
+    >>> from uqlib.rba import BayesianFeedForward
+    >>> jacobian_covariance(BayesianFeedForward(3, 8, 2), torch.ones(5, 3)).shape
+    torch.Size([5, 2, 2])
+    """
+    joint = Joint(module)
+    means = joint.sample(mean=True)
+    variances = [part.variance for part in joint.gaussians]
+    variances += [part.distribution.variance for part in joint.betas]
+    input_variance = torch.zeros_like(x) if input_variance is None else input_variance
+
+    def outputs(row: Tensor, *weights: Tensor) -> Tensor:
+        with fixed(dict(zip(means, weights))):
+            return (function or module)(row[None]).flatten()
+
+    covariances = []
+    for row, own in zip(x, input_variance):
+        blocks = torch.autograd.functional.jacobian(outputs, (row, *means.values()))
+        jacobian = torch.cat([block.reshape(len(block), -1) for block in blocks], 1)
+        diagonal = torch.cat([variance.flatten() for variance in (own, *variances)]).detach()
+        covariances.append(jacobian * diagonal @ jacobian.T)
+    return torch.stack(covariances)

@@ -1,0 +1,121 @@
+"""The whole model: tokens, residual blocks, features, noise, and the Gaussian process on top."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..losses import gaussian_nll
+from ..networks.embedding import periodic_features
+from .attention import ResidualBlock
+from .covariance import FeatureProcess, GlobalScale
+from .feedforward import BayesianFeedForward, BayesianLinear
+from .posterior import GaussianPosterior, draw
+
+#: Attention's time and memory grow with the square of the tokens in a row.
+MOST_TOKENS = 200
+
+
+class Tokenizer(nn.Module):
+    """Our choice of tokens: one for each column of a table, or each step of a window.
+
+    ``columns`` gives the column of each input, since a category takes several. Each value is
+    joined with learned sine and cosine features, and mapped linearly to the token's width.
+    """
+
+    member: Tensor
+
+    def __init__(
+        self, columns: Sequence[int], width: int, steps: int | None = None, n_frequencies: int = 8
+    ):
+        super().__init__()
+        self.steps, self.n_tokens = steps, steps or max(columns) + 1
+        if self.n_tokens > MOST_TOKENS:
+            raise ValueError(
+                f"RBA takes at most {MOST_TOKENS} columns or steps, and this has {self.n_tokens}: "
+                "attention's cost grows with their square. Select fewer, or use an MLP estimator."
+            )
+        features = 1 + 2 * n_frequencies
+        scale = (features * (len(columns) if steps else 1)) ** -0.5
+        self.frequencies = nn.Parameter(FREQ * torch.randn(n_frequencies, len(columns)))
+        self.weight = nn.Parameter(scale * torch.randn(len(columns), features, width))
+        self.position = nn.Parameter(0.3 * torch.randn(self.n_tokens, width))
+        self.register_buffer("member", F.one_hot(torch.tensor(columns)).float().T.contiguous())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows, inputs), or (rows, steps, inputs), to (rows, tokens, width)."""
+        features = periodic_features(x, self.frequencies)
+        if self.steps:
+            return features.mT.flatten(-2) @ self.weight.flatten(0, 1) + self.position
+        tokens = features.permute(2, 0, 1).contiguous() @ self.weight
+        if len(tokens) > self.n_tokens:
+            tokens = torch.tensordot(self.member, tokens, 1)
+        return tokens.transpose(0, 1).contiguous() + self.position
+
+
+FREQ = 0.3
+
+
+class Outputs(NamedTuple):
+    """One pass, with one draw of the weights."""
+
+    features: Tensor  #: φ(x), (rows, rank), whose last entry is 1 (Eq. 57)
+    mean: Tensor  #: the linear head's, (rows, targets)
+    noise: Tensor  #: the aleatoric standard deviation, (rows, targets) (Eq. 61–64)
+
+
+class RBANetwork(nn.Module):
+    """RBA as one module. Called on (x, y) in training mode, it gives the negative ELBO per row.
+
+    That is the NLL under one draw plus ``kl_scale`` times the KL (Eq. 27–31, 53, 56), so the true
+    ELBO has ``kl_scale`` = 1/rows. In evaluation mode it gives the squared error at the posterior
+    mean, for choosing an epoch: the variances are rescaled afterwards.
+
+    Without ``covariance`` there is no noise network, Gaussian process or global scale: the linear
+    head predicts, with one learned noise level.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        n_targets: int = 1,
+        n_blocks: int = 2,
+        n_heads: int = 4,
+        rank: int = 32,
+        kl_scale: float = 0.0,
+        attention: bool = True,
+        feedforward: bool = True,
+        covariance: bool = True,
+        independent_targets: bool = False,
+    ):
+        super().__init__()
+        tokens, width = tokenizer.position.shape
+        self.tokenizer, self.kl_scale, self.covariance = tokenizer, kl_scale, covariance
+        self.blocks = nn.Sequential(
+            *(ResidualBlock(width, n_heads, attention, feedforward) for _ in range(n_blocks))
+        )
+        self.reduce = BayesianLinear(tokens * width, rank - 1)
+        self.head = BayesianLinear(rank - 1, n_targets)
+        if covariance:
+            self.noise: nn.Module = BayesianFeedForward(rank - 1, rank, n_targets)
+            self.process = FeatureProcess(rank, n_targets, independent_targets)
+            self.scale = GlobalScale(n_targets)
+        else:
+            self.noise = GaussianPosterior(torch.zeros(n_targets), prior_sd=3.0)
+
+    def outputs(self, x: Tensor) -> Outputs:
+        """The features, mean and noise of each row."""
+        features = F.gelu(self.reduce(self.blocks(self.tokenizer(x)).flatten(1)))
+        mean = self.head(features)
+        raw = self.noise(features) if self.covariance else 10 * self.noise().expand_as(mean)
+        return Outputs(F.pad(features, (0, 1), value=1.0), mean, F.softplus(raw) + 1e-3)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        with draw(self, mean=not self.training) as joint:
+            _, mean, noise = self.outputs(x)
+        y = y.view_as(mean)
+        if not self.training:
+            return F.mse_loss(mean, y)
+        return gaussian_nll(y, mean, noise).sum(1).mean() + self.kl_scale * joint.kl()
