@@ -24,7 +24,7 @@ def _positive(value: Tensor) -> Tensor:
 
 def _residual(y: Tensor, prediction: Tensor) -> Tensor:
     error = y - prediction
-    if error.numel() > max(y.numel(), prediction.numel()) and y.ndim != prediction.ndim:
+    if y.ndim != prediction.ndim and y.numel() == prediction.numel() < error.numel():
         raise ValueError(
             f"Targets of shape {tuple(y.shape)} and predictions of shape "
             f"{tuple(prediction.shape)} would pair every row with every other. "

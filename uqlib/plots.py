@@ -130,3 +130,23 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
         sns.scatterplot(x=table[column].to_numpy(), y=spread, label=name, s=12, linewidth=0, ax=ax)
     ax.set(xlabel=str(column), ylabel="standard deviation, in the target's unit", ylim=(0, None))
     return ax
+
+
+def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
+    """Our means against a paper's bands, from ``runs.compare``: a panel for each titled metric."""
+    sets, methods = (comparison[key].unique().tolist() for key in ("dataset", "method"))
+    size = (9, 1.6 + 0.11 * len(sets) * (1 + len(methods)))
+    figure, axes = plt.subplots(
+        1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False
+    )
+    for ax, (metric, title) in zip(axes[0], titles.items()):
+        ax.axvspan(-1, 1, color="0.9", label="reproduced")
+        ax.axvline(0, color="0.6", linewidth=0.8)
+        for place, method in enumerate(methods):
+            own = comparison[(comparison["metric"] == metric) & (comparison["method"] == method)]
+            offset = 0.6 * ((place + 0.5) / len(methods) - 0.5)
+            ax.plot(own["distance"], own["dataset"].map(sets.index) + offset, "o", **_look(method))
+        ax.set(title=title, yticks=range(len(sets)), yticklabels=sets, ylim=(len(sets) - 0.5, -0.5))
+    figure.supxlabel("our mean minus the paper's, in half-widths of its band", size="medium")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    return list(axes[0])

@@ -17,7 +17,7 @@ MOST_CATEGORIES = 200
 
 _BLANKS = ["", "na", "n/a", "nan", "null", "#n/a", "?", "-", "--"]
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index)$|^id[\W_]|^unnamed: 0$)|[a-z]I[Dd]$")
-_DRESSED_NUMBER = r"[-+−(]?[$€£]?\s?[-+]?\d[\d.,'\s]*[%€$£)]?"
+_DRESSED_NUMBER = r"[-+−(]?[$€£]?\s?[-+]?\d[\d.,'\s]*([%€$£)]|\s[^\W\d]{1,4})?"
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?"
 _ISO_DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}([ T].*)?"
 
@@ -73,9 +73,11 @@ def _as_dates(name: Any, values: pd.Series) -> pd.Series:
         text = _unblanked(values).map(str, na_action="ignore").astype("string").str.strip()
         iso = text.where(text.str.fullmatch(_ISO_DATE).fillna(False))
         values = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
+        if not iso.str.contains(r"(?:Z|:\d\d\s?[+-]\d\d:?\d\d)$").any():
+            values = values.dt.tz_localize(None)
         cure = "Convert it with pandas.to_datetime, or read the file with uqlib.read_table."
         _refuse(name, text, values.isna() & text.notna(), "not year-month-day dates", cure)
-    return pd.to_datetime(values, utc=True)
+    return values
 
 
 def _kind(name: Any, values: pd.Series) -> str:
@@ -129,8 +131,8 @@ def describe(name: Any, values: pd.Series) -> Column:
         column["gaps"] = bool(_labels(values).isna().any())
     else:
         if column["kind"] == "date":
-            column["zone"] = str(getattr(values.dtype, "tz", "UTC"))
             dates = _as_dates(name, values)
+            column["zone"] = str(dates.dt.tz or "UTC")
             days = (dates.max() - dates.min()) / pd.Timedelta(days=1)
             # A cycle that the data do not span would only be extrapolated.
             column["cycles"] = [period for period in (1, 7, 365.2425) if days >= period]
@@ -148,7 +150,7 @@ def _measures(column: Column, values: pd.Series) -> Array:
         _refuse(name, values, np.isinf(result), "infinite", "Use NaN for a missing value.")
         return result[:, None]
     dates = _as_dates(name, values)
-    if getattr(values.dtype, "tz", None) is not None:  # cycles follow the training rows' clocks
+    if dates.dt.tz is not None:  # cycles follow the training rows' clocks
         dates = dates.dt.tz_convert(column["zone"])
     days = (dates.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
     time = days.to_numpy(float, na_value=np.nan)[:, None]

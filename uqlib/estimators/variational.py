@@ -26,7 +26,7 @@ class VariationalRegressor(Regressor):
         The weight of the KL term. 1 is the true ELBO, under which a small table can collapse to
         its mean, so the default is tempered.
     n_steps
-        Steps of Adam. By default 1,500, or 30 epochs if that is more.
+        Steps of Adam. By default 1,500, or 15 epochs if that is more.
     n_samples
         Draws of the weights at prediction. They are the same on every call.
     """
@@ -50,7 +50,7 @@ class VariationalRegressor(Regressor):
         """Whatever follows the training of ``network_``."""
 
     def _schedule(self, rows: int) -> Schedule:
-        steps = self.n_steps or max(1500, 30 * rows // self.batch_size)
+        steps = self.n_steps or max(1500, 15 * rows // self.batch_size)
         return Schedule.one_cycle(steps, rows, self.batch_size, self.learning_rate)
 
     def _network(self, seeds: Sequence[int]) -> Any:

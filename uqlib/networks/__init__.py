@@ -1,5 +1,6 @@
 """PyTorch modules: member-stacked layers, and the heads that give their outputs a meaning."""
 
+from .embedding import PeriodicEmbedding
 from .heads import (
     EvidentialHead,
     EvidentialQuantileHead,
@@ -19,6 +20,7 @@ __all__ = [
     "HeadedMLP",
     "LaplaceQuantileHead",
     "Noise",
+    "PeriodicEmbedding",
     "QuantileHead",
     "Stacked",
     "StackedMLP",

@@ -39,7 +39,7 @@ class Tokenizer(nn.Module):
             )
         features = 1 + 2 * n_frequencies
         scale = (features * (len(columns) if steps else 1)) ** -0.5
-        self.frequencies = nn.Parameter(FREQ * torch.randn(n_frequencies, len(columns)))
+        self.frequencies = nn.Parameter(torch.randn(n_frequencies, len(columns)))
         self.weight = nn.Parameter(scale * torch.randn(len(columns), features, width))
         self.position = nn.Parameter(0.3 * torch.randn(self.n_tokens, width))
         self.register_buffer("member", F.one_hot(torch.tensor(columns)).float().T.contiguous())
@@ -53,9 +53,6 @@ class Tokenizer(nn.Module):
         if len(tokens) > self.n_tokens:
             tokens = torch.tensordot(self.member, tokens, 1)
         return tokens.transpose(0, 1).contiguous() + self.position
-
-
-FREQ = 0.3
 
 
 class Outputs(NamedTuple):

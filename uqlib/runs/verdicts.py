@@ -39,6 +39,15 @@ def reported(paper: str | None = None, item: str | Sequence[str] | None = None) 
     return table.reset_index(drop=True)
 
 
+def _band(runs: np.ndarray, claim: Mapping) -> tuple[float, float]:
+    """The middle and half-width of the means that count as reproducing a claim."""
+    middle, half = claim["value"], claim["plus_minus"]
+    if np.isnan(middle):
+        middle, half = (claim["high"] + claim["low"]) / 2, (claim["high"] - claim["low"]) / 2
+    half = 0.05 * abs(middle) if np.isnan(half) else half
+    return middle, half + claim["rounding"] + (2 * stats.sem(runs) if runs.size > 1 else 0)
+
+
 def verdict(ours: ArrayLike, claim: Mapping) -> str:
     """``"reproduced"``, ``"better"`` or ``"worse"``, for our runs and a row of :func:`reported`.
 
@@ -48,13 +57,8 @@ def verdict(ours: ArrayLike, claim: Mapping) -> str:
     runs = np.asarray(ours, float)
     if not runs.size or not np.isfinite(runs).all():
         raise ValueError(f"A verdict on {claim['metric']} needs finite results, and got {runs}.")
-    low, high = claim["low"], claim["high"]
-    if np.isnan(low):
-        half = abs(claim["value"]) * 0.05 if np.isnan(claim["plus_minus"]) else claim["plus_minus"]
-        low, high = claim["value"] - half, claim["value"] + half
-    slack = claim["rounding"] + (2 * stats.sem(runs) if runs.size > 1 else 0)
-    mean, theirs = runs.mean(), (low + high) / 2
-    if low - slack <= mean <= high + slack:
+    mean, (theirs, half) = runs.mean(), _band(runs, claim)
+    if abs(mean - theirs) <= half:
         return "reproduced"
     if (best := _BEST_AT.get(claim["metric"])) is not None:
         return "better" if abs(mean - best) < abs(theirs - best) else "worse"
@@ -71,16 +75,19 @@ def compare(
 
     ``runs`` has the columns ``dataset`` and ``method``, and one for each metric.
     ``not_comparable`` maps a metric to what differs: the data, the definition or the hardware.
+    ``distance`` is from the paper's figure to our mean, where ±1 is the edge of "reproduced".
     """
     rows = []
     for claim in reported(paper, item).to_dict("records"):
         own = runs[(runs["dataset"] == claim["dataset"]) & (runs["method"] == claim["method"])]
         if len(own) and claim["metric"] in own:
             ours, reason = own[claim["metric"]], (not_comparable or {}).get(claim["metric"])
+            middle, half = _band(ours.to_numpy(float), claim)
             rows.append(
                 {key: claim[key] for key in ("item", *_KEYS)}
                 | {"paper": claim["printed"], "value": claim["value"]}
                 | {"mean": ours.mean(), "sd": ours.std(), "runs": len(ours)}
+                | {"distance": (ours.mean() - middle) / half}
                 | {"verdict": f"not comparable: {reason}" if reason else verdict(ours, claim)}
             )
     if not rows:

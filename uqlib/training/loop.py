@@ -38,6 +38,13 @@ class Schedule:
     shape: Literal["constant", "one_cycle"] = "constant"
     passes: int = 1  #: over the rows in each epoch; more spare a small table its validations
 
+    def __post_init__(self) -> None:
+        for name in ("max_epochs", "batch_size", "passes"):
+            if (getattr(self, name) or 0) < 1:
+                raise ValueError(f"{name} must be 1 or more, not {getattr(self, name)}.")
+        if self.shape not in ("constant", "one_cycle"):
+            raise ValueError(f"shape must be 'constant' or 'one_cycle', not {self.shape!r}.")
+
     @classmethod
     def one_cycle(
         cls, steps: int, rows: int, batch_size: int, learning_rate: float, decay: float = 0.0
@@ -141,8 +148,8 @@ def train(
     if rows is None:
         rows = np.stack([np.setdiff1d(np.arange(size), own) for own in held_out])
     trained_on = _row_numbers(rows, count, size)
-    if not trained_on.size or min(schedule.max_epochs, schedule.batch_size) < 1:
-        raise ValueError("Nothing to train: rows, max_epochs and batch_size must be at least 1.")
+    if not trained_on.size:
+        raise ValueError("No row is left to train on. Give more rows, or validate on fewer.")
     trained_on = np.tile(trained_on, schedule.passes)
     steps = math.ceil(trained_on.shape[1] / schedule.batch_size)
 

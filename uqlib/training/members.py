@@ -14,8 +14,8 @@ from ..distributions.base import Array
 from ..networks.mlp import HeadedMLP
 from ..networks.stack import Stacked, generator, select
 
-#: On a CPU, members train in groups of about this many weights, so that a group's weights,
-#: gradients and Adam state stay in the cache for a whole epoch.
+#: On a CPU, members train in groups of about this many weights, and of 4 to 25 members, so that
+#: a group's weights, activations and Adam state stay in the cache for a whole epoch.
 GROUP_WEIGHTS = 1_000_000
 #: Evaluation takes about this many rows at once, counted over a group's members.
 CHUNK_ROWS = 4096
@@ -94,7 +94,7 @@ class Members:
         state = [torch.cat(p) for p in zip(*(_weights(g.module) + g.moments for g in old))]
         split = len(state) // 3
         size = sum(weight[0].numel() for weight in state[:split])
-        most = max(4, GROUP_WEIGHTS // size) if self.device.type == "cpu" else len(places)
+        most = np.clip(GROUP_WEIGHTS // size, 4, 25) if self.device.type == "cpu" else len(places)
         self.groups = []
         for part in np.array_split(places, math.ceil(len(places) / most)):
             module, rows = select(self.module, ids[part]), [s.detach()[part] for s in state]
