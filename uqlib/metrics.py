@@ -10,10 +10,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
-from sklearn.metrics import mean_absolute_error as mae
-from sklearn.metrics import r2_score as r2
-from sklearn.metrics import roc_auc_score as auroc
-from sklearn.metrics import root_mean_squared_error as rmse
 
 from . import losses
 from .distributions.base import Array, Predictive, check_levels, interval_levels

@@ -76,7 +76,7 @@ def intervals(
     At most 300 evenly spaced rows are drawn; the title counts them all.
     """
     ax, coverage = _axes(ax), metrics.picp(y, interval)
-    order = np.argsort(np.mean(interval, 1))
+    order = np.argsort(np.asarray(interval).mean(1))
     order = order[:: -(-len(order) // 300)]
     truth, (lower, upper) = np.ravel(y)[order], np.asarray(interval)[order].T
     rank, inside = np.arange(len(order)), (lower <= truth) & (truth <= upper)

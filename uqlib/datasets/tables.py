@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -28,9 +29,11 @@ class Table:
         return iter((self.X, self.y))
 
 
-def _spaced(names: str) -> dict[str, Any]:
-    return {"sep": r"\s+", "names": names.split()}
+def _named(names: str, **options: Any) -> dict[str, Any]:
+    return {"names": names.split(), **options}
 
+
+_spaced = partial(_named, sep=r"\s+")
 
 # name: file, reader's options, target, unit, credit
 _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
@@ -41,16 +44,16 @@ _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
     ),
     "concrete": (
         "uci/Concrete_Data.xls",
-        {"names": "cement slag ash water plasticizer coarse fine age strength".split()},
+        _named("cement slag ash water plasticizer coarse fine age strength"),
         *("strength", "MPa", "Yeh 1998"),
     ),
     "energy": (
         "uci/ENB2012_data.xlsx",
-        {
-            "usecols": range(10),
-            "names": "compactness surface wall roof height orientation glazing "
-            "glazing_layout heating_load cooling_load".split(),
-        },
+        _named(
+            "compactness surface wall roof height orientation glazing glazing_layout "
+            "heating_load cooling_load",
+            usecols=range(10),
+        ),
         *("heating_load", "kWh/m²", "Tsanas and Xifara 2012"),
     ),
     "kin8nm": ("uci/dataset_2175_kin8nm.csv", {}, "y", "distance", "DELVE"),
@@ -79,14 +82,13 @@ _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
     ),
     "california": (
         "california/cal_housing.data",
-        {
-            "names": "Longitude Latitude HouseAge rooms bedrooms Population households MedInc "
-            "value".split()
-        },
+        _named("Longitude Latitude HouseAge rooms bedrooms Population households MedInc value"),
         *("MedHouseVal", "$100,000", "Pace and Barry 1997"),
     ),
 }
+# Where the DEQR authors' protocol differs.
 _OTHER_TARGET = {"energy": "cooling_load", "naval": "turbine_decay"}
+_OTHER_OPTIONS: dict[str, dict] = {"power": {"sheet_name": "Sheet1"}, "yacht": {"skiprows": 1}}
 
 
 def load(
@@ -113,9 +115,7 @@ def load(
     file, options, target, unit, credit = _TABLES[name]
     if protocol == "authors":
         target = _OTHER_TARGET.get(name, target)
-        options = options | {"power": {"sheet_name": "Sheet1"}, "yacht": {"skiprows": 1}}.get(
-            name, {}
-        )
+        options = options | _OTHER_OPTIONS.get(name, {})
     if ".xls" in file:
         frame = pd.read_excel(path or fetch(file), engine="calamine", **options)
     else:

@@ -1,6 +1,8 @@
 """What every predictive distribution can answer."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,10 +29,10 @@ def check_levels(levels: ArrayLike) -> Array:
     array = np.atleast_1d(np.asarray(levels, dtype=float))
     if array.ndim != 1 or not array.size or not np.all((array > 0) & (array < 1)):
         raise ValueError(
-            f"quantiles must lie strictly between 0 and 1, like (0.05, 0.5, 0.95); got {levels}."
+            f"quantiles must lie strictly between 0 and 1, like (0.05, 0.5, 0.95); got {levels!r}."
         )
     if np.any(np.diff(array) <= 0):
-        raise ValueError(f"quantiles must be in increasing order, with no repeats; got {levels}.")
+        raise ValueError(f"quantiles must be in increasing order, with no repeats; got {levels!r}.")
     return array
 
 
@@ -75,3 +77,12 @@ class Predictive(ABC):
     def interval(self, coverage: float = 0.9) -> Array:
         """The central interval, (n, 2)."""
         return self.quantile(interval_levels(coverage))
+
+
+def concatenate(parts: Sequence[Predictive]) -> Predictive:
+    """One distribution for the rows of several. Every array but ``levels`` must be by row."""
+    whole = copy.copy(parts[0])
+    for name, value in vars(parts[0]).items():
+        if isinstance(value, np.ndarray) and value.ndim and name != "levels":
+            vars(whole)[name] = np.concatenate([getattr(part, name) for part in parts])
+    return whole

@@ -19,7 +19,7 @@ class NormalInverseGamma(Predictive):
     The aleatoric variance is β/(α − 1), and the epistemic variance is that over ν.
 
     >>> NormalInverseGamma(*np.array([[0.0], [1.0], [2.0], [1.0]])).crps(np.array([0.7]))
-    array([0.4387929])
+    array([0.43879288])
     """
 
     gamma: Array

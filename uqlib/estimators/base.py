@@ -1,7 +1,7 @@
 """The base class: encoding, scaling, calibration and saving for every estimator."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
@@ -16,13 +16,16 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from ..distributions import Calibrated, Predictive, Uncertainty, conformal_scores
-from ..distributions.base import Array
+from ..distributions.base import Array, concatenate
 from ..training import fast_products, resolve_device
 from . import files
 from .encoding import Encoding, as_table, as_target
 from .settings import check_settings
 
 R = TypeVar("R", bound="Regressor")
+
+#: Predictions are made this many rows at a time.
+CHUNK_ROWS = 8192
 
 
 @dataclass
@@ -138,38 +141,55 @@ class Regressor(RegressorMixin, BaseEstimator):
                 "Training was interrupted, and the estimator is unchanged. For a shorter fit, "
                 "lower max_epochs or n_steps, or use fewer rows."
             ) from None
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({k: v for k, v in vars(fresh).items() if k.endswith("_")})
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({k: v for k, v in vars(fresh).items() if k.endswith("_")})
         return self
 
-    def _uncalibrated(self, X: Any) -> Predictive:
-        x = self._inputs(X)
-        with torch.no_grad(), fast_products():
-            standard = self._distribution(x)
-        return standard.rescaled(np.array(self.encoding_.y_shift), np.array(self.encoding_.y_scale))
+    def _distributions(self, X: Any, calibrated: bool = False) -> Iterator[Predictive]:
+        """The distribution of some rows at a time, so that memory stays small."""
+        for x in self._inputs(X).split(CHUNK_ROWS):
+            with torch.no_grad(), fast_products():
+                standard = self._distribution(x)
+            own = standard.rescaled(
+                *map(np.array, (self.encoding_.y_shift, self.encoding_.y_scale))
+            )
+            yield Calibrated(own, self.scores_) if calibrated and self.scores_ is not None else own
+
+    def _answer(self, X: Any, question: Callable[[Predictive], Array]) -> Array:
+        answer = np.concatenate([question(part) for part in self._distributions(X, True)])
+        if not np.isfinite(answer).all():
+            raise ValueError(
+                f"The prediction for row {np.argwhere(~np.isfinite(answer))[0, 0]} is not finite. "
+                "Check that row for extreme values."
+            )
+        return answer
 
     def predict_distribution(self, X: Any) -> Predictive:
         """Each row's distribution, with the method's own parameters as attributes."""
-        distribution = self._uncalibrated(X)
-        return distribution if self.scores_ is None else Calibrated(distribution, self.scores_)
+        whole = concatenate(list(self._distributions(X)))
+        return whole if self.scores_ is None else Calibrated(whole, self.scores_)
 
     def predict(self, X: Any) -> Array:
         """The mean, or a quantile model's median: (n,)."""
-        return self.predict_distribution(X).prediction
+        return self._answer(X, lambda part: part.prediction)
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike | None = None) -> Array:
         """(n, levels), never crossing, at the estimator's ``quantiles`` or at those given."""
-        distribution = self.predict_distribution(X)
-        own = getattr(distribution, "levels", self.settings_["quantiles"])
-        return distribution.quantile(own if quantiles is None else quantiles)
+
+        def at_levels(part: Predictive) -> Array:
+            own = getattr(part, "levels", self.settings_["quantiles"])
+            return part.quantile(own if quantiles is None else quantiles)
+
+        return self._answer(X, at_levels)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """The central interval, (n, 2), with lower ≤ upper."""
-        return self.predict_distribution(X).interval(coverage)
+        return self._answer(X, lambda part: part.interval(coverage))
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """``.aleatoric`` and ``.epistemic``: standard deviations, (n,). Calibration leaves them."""
-        return self.predict_distribution(X).uncertainty
+        both = self._answer(X, lambda part: np.stack(part.uncertainty, -1))
+        return Uncertainty(both[..., 0], both[..., 1])
 
     def calibrate(self: R, X: Any, y: Any) -> R:
         """Calibrate intervals and quantiles, by split conformal prediction, on rows never fitted.
@@ -178,7 +198,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         they and these rows are exchangeable. That is a promise for all rows together, not for
         each one. It replaces any earlier calibration, and fitting again discards it.
         """
-        distribution = self._uncalibrated(X)
+        distribution = concatenate(list(self._distributions(X)))
         target = as_target(y, len(X), self._takes_series)
         if target.shape[1:] != np.shape(self.encoding_.y_shift):
             raise ValueError(f"y has shape {target.shape}. Give the same targets as to fit.")
@@ -211,7 +231,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return tags
 
 
-def _estimators(base: type = Regressor) -> dict[str, Any]:
+def _estimators(base: Any = Regressor) -> dict[str, Any]:
     """The library's own estimators, by name: the only classes that a model file can ask for."""
     found = {base.__name__: base} if base.__module__.startswith("uqlib.") else {}
     for subclass in base.__subclasses__():

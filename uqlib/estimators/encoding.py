@@ -141,6 +141,11 @@ class Encoding:
                 inputs = columns.encode(column, table.iloc[:, place])
                 part = slice(start, start := start + inputs.shape[1])
                 result[part] = ((inputs - self.x_shift[part]) * self.x_gain[part]).T
+        if not np.isfinite(result).all():
+            raise ValueError(
+                f"X has a value too large to compute with, in row "
+                f"{np.isfinite(result).all(0).argmin() // (self.steps or 1)}. Correct it."
+            )
         rows = np.ascontiguousarray(result.T)
         return rows if self.steps is None else rows.reshape(-1, self.steps, len(result))
 

@@ -75,7 +75,8 @@ class BetaPosterior(_Posterior):
 
 
 def _beta(counts: Tensor) -> Beta:
-    return Beta(*counts.unbind(-1), validate_args=False)  # validation would stall a GPU
+    first, second = counts.unbind(-1)
+    return Beta(first, second, validate_args=False)  # validation would stall a GPU
 
 
 @lru_cache(32)

@@ -62,6 +62,14 @@ def _is_library(value: Any) -> bool:
     return name.startswith("uqlib.") or "-packages" in file or (standard and name in sys.modules)
 
 
+def _reached(function: Any) -> list:
+    """The variables that a function uses: global, enclosed, and its arguments' defaults."""
+    names = sorted(set(_global_names(function.__code__)) & set(function.__globals__))
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    own = {name: function.__globals__[name] for name in names}
+    return [own, enclosed, function.__defaults__, function.__kwdefaults__]
+
+
 def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
     if value is None or isinstance(value, (bool, int, float, str, range, np.generic)):
         return value
@@ -95,10 +103,7 @@ def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
         if inspect.isclass(value):
             own = {k: v for k, v in vars(value).items() if inspect.isroutine(v) or k[0] != "_"}
             return inner([value.__bases__, own])
-        names = sorted(set(_global_names(value.__code__)) & set(value.__globals__))
-        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
-        used = [{name: value.__globals__[name] for name in names}, enclosed]
-        return [_source(value), inner([*used, value.__defaults__, value.__kwdefaults__])]
+        return [_source(value), inner(_reached(value))]
     if isinstance(value, property):
         return inner(value.fget)
     if isinstance(value, BaseEstimator):

@@ -164,7 +164,7 @@ class Lab:
     def _usable(
         self, name: str, run: Run, code: str, probe: Sequence[Record]
     ) -> tuple[list[tuple[Path, str]], str]:
-        """The folders and file-name prefixes of records that are not stale; the prefix for new ones."""
+        """The folders and name prefixes of records that are not stale; the prefix for new ones."""
         folders = [self.published / name, self.folder / name]
         if not probe:
             return [(folder, "") for folder in folders], ""

@@ -97,7 +97,10 @@ class Members:
         most = np.clip(GROUP_WEIGHTS // size, 4, 25) if self.device.type == "cpu" else len(places)
         self.groups = []
         for part in np.array_split(places, math.ceil(len(places) / most)):
-            module, rows = select(self.module, ids[part]), [s.detach()[part] for s in state]
+            module, rows = (
+                select(self.module, ids[part].tolist()),
+                [s.detach()[part] for s in state],
+            )
             for weight, value in zip(_weights(module), rows):
                 weight.data = value
             self.groups.append(_Group(ids[part], module, rows[split:]))

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+# Notebook kernels are started as plain `python`, so the environment must come first.
+export PATH := $(BIN):$(PATH)
+
+ifneq ($(wildcard ../shared/data),)
+export UQLIB_DATA ?= $(abspath ../shared/data)
+endif
+
+.PHONY: book test install data reproduce bench clean
+
+book: install  ## Build the book into _build/html
+	$(BIN)/jupyter-book build . --all --warningiserror --keep-going
+
+test: install  ## Lint, type-check, and run the tests and the notebooks
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -c constraints.txt $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
+	$(BIN)/python -m pip install -c constraints.txt -e ".[book,test]"
+	touch $@
+
+data: install  ## Download every table into the cache
+	$(BIN)/python -m uqlib.datasets
+
+reproduce: install  ## Run notebooks at the paper's scale: [NB=deqr/table2] [FRESH=1] [JOBS=2]
+	$(BIN)/python tools/notebooks.py $(NB) $(if $(filter 1,$(FRESH)),--fresh) $(if $(JOBS),--jobs $(JOBS))
+
+PEERS := .venv-peers
+
+bench: install $(PEERS)/installed  ## Print the benchmarks: [ONLY=speed|scale|rba]
+	for name in $(or $(ONLY),speed scale rba); do $(BIN)/python -m benchmarks.$$name || exit 1; done
+
+$(PEERS)/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install -r benchmarks/peers.txt
+	touch $@
+
+clean:
+	rm -rf _build build dist

@@ -1,0 +1,45 @@
+title: Uncertainty in regression
+author: the uqlib contributors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [".*", "_build", "build", "uqlib-runs", "**.ipynb_checkpoints"]
+
+execute:
+  # Every build runs the chapters that have no profile. The others show their committed outputs.
+  execute_notebooks: force
+  timeout: 600
+  stderr_output: remove
+  exclude_patterns:
+    - notebooks/deqr/table*
+    - notebooks/deqr/uncertainty*
+    - notebooks/deqr/search*
+    - notebooks/deqr/disentanglement*
+    - notebooks/deqr/regularization*
+    - notebooks/deqr/limits*
+    - notebooks/rba/accuracy*
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+
+html:
+  use_repository_button: false
+  use_issues_button: false
+  home_page_in_navbar: true
+
+launch_buttons:
+  binderhub_url: ""
+  colab_url: ""
+
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline]
+  config:
+    nb_execution_raise_on_error: true
+    nb_render_markdown_format: myst
+    myst_heading_anchors: 2
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    autodoc_inherit_docstrings: false
+    autodoc_preserve_defaults: true
+    napoleon_use_ivar: true
+    html_static_path: [book/static]
+    html_css_files: [book.css]

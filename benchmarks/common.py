@@ -1,0 +1,31 @@
+"""Timing, and the tables that the book includes."""
+
+import os
+import platform
+import re
+import time
+from pathlib import Path
+
+import torch
+
+
+def best_times(work, rounds=3):
+    """Each named function's least time. They take turns, so that drift affects them alike."""
+    best = dict.fromkeys(work, float("inf"))
+    for _ in range(rounds):
+        for name, function in work.items():
+            start = time.perf_counter()
+            function()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def report(name, header, rows, note=""):
+    """Print a Markdown table, and write it to ``results/``."""
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    machine = f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
+    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
+    text = "\n".join(lines) + f"\n\n{note} Measured on {machine}, torch {torch.__version__}.\n"
+    print(text)
+    (Path(__file__).parent / "results" / f"{name}.md").write_text(text.replace("\n ", "\n"))

@@ -1,0 +1,149 @@
+import json
+import subprocess
+import sys
+import time
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+
+import uqlib
+from uqlib import runs
+
+CASES = [{"size": 1}, {"size": 2}]
+
+
+def product(seeds, size):
+    print("ran", size, seeds)
+    return [{"seed": seed, "score": seed * size * 1.5} for seed in seeds]
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.delenv("UQLIB_CHECK_RECORDS", raising=False)
+    return runs.Lab("paper", tmp_path / "own", tmp_path / "published")
+
+
+def test_only_missing_runs_are_done(lab, capsys):
+    lab.grid("toy", product, CASES[:1], range(3))
+    capsys.readouterr()
+    table = lab.grid("toy", product, CASES, range(4))
+    assert capsys.readouterr().out == "ran 1 [3]\nran 2 [0, 1, 2, 3]\n"
+    assert table.score.tolist() == [0, 1.5, 3, 4.5, 0, 3, 6, 9]
+    record = json.loads(next(lab.folder.glob("toy/*.json")).read_text())
+    assert {"format", "case", "seeds", "versions", "device", "seconds", "finished"} <= set(record)
+
+
+def test_quick_and_fresh_train_again_and_published_records_are_only_read(lab, tmp_path, capsys):
+    runs.Lab("paper", lab.published).grid("toy", product, CASES, [0])
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.json")}
+    for profile, fresh, jobs in (("paper", False, 0), ("quick", False, 2), ("paper", True, 2)):
+        capsys.readouterr()
+        runs.Lab(profile, lab.folder, lab.published, fresh).grid("toy", product, CASES, [0])
+        assert capsys.readouterr().out.count("ran") == jobs
+        assert lab.folder.exists() == fresh
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_a_failed_job_is_reported_and_the_others_are_kept(lab, capsys):
+    def fragile(seeds, size):
+        return product(seeds, 2 // (size - 1))
+
+    with pytest.raises(
+        runs.FailedRunsError, match=r"1 of 2 jobs(.|\n)*'size': 1.*ZeroDivision"
+    ) as error:
+        lab.grid("toy", fragile, CASES, [1])
+    assert error.value.results.score.tolist() == [3]
+    capsys.readouterr()
+    lab.grid("toy", fragile, CASES[1:], [1])
+    assert not capsys.readouterr().out
+
+
+def test_a_damaged_record_is_done_again(lab):
+    expected = lab.grid("toy", product, CASES, range(2))
+    next(lab.folder.glob("toy/*.json")).write_text('{"form')
+    with pytest.warns(UserWarning, match="damaged"):
+        pd.testing.assert_frame_equal(lab.grid("toy", product, CASES, range(2)), expected)
+
+
+def test_drift_in_the_library_makes_records_stale(lab, monkeypatch):
+    def scored(seeds, size):
+        return [{"seed": seed, "score": size * uqlib.metrics.ece_floor(1)[0]} for seed in seeds]
+
+    def score(lab):
+        return lab.grid("toy", scored, CASES[1:], [0], probe=CASES[:1]).score.item()
+
+    assert score(runs.Lab("paper", lab.published)) == 0.62
+    monkeypatch.setattr(uqlib.metrics, "ece_floor", lambda n: (0.31001,))  # rounding
+    assert score(lab) == 0.62
+    monkeypatch.setattr(uqlib.metrics, "ece_floor", lambda n: (0.5,))
+    with pytest.warns(UserWarning, match="stale"):
+        assert score(lab) == 1.0
+    monkeypatch.setenv("UQLIB_CHECK_RECORDS", "1")
+    with pytest.raises(runs.StaleRecordsError):
+        score(runs.Lab("quick", lab.folder, lab.published))
+
+
+SCRIPT = """
+import os, sys, time
+import numpy as np
+import uqlib
+from uqlib import runs
+
+def run(seeds, rate):
+    print(rate, seeds, flush=True)
+    if os.environ.get("HANG") and seeds[0] == 2:
+        time.sleep(60)
+    X = np.linspace(0, 1, 40)[:, None]
+    model = uqlib.EvidentialRegressor(max_epochs=3, learning_rate=rate, device="cpu")
+    for seed, fitted in zip(seeds, uqlib.fit_many(model, X, X[:, 0], seeds)):
+        yield {"seed": seed, "score": fitted.score(X, X[:, 0])}
+
+cases = [{"rate": 0.01}, {"rate": 0.02}]
+table = runs.Lab("paper", sys.argv[1]).grid("toy", run, cases, range(4), stack=2)
+print(table.score.tolist())
+"""
+
+
+def test_a_killed_grid_resumes_and_two_processes_share_a_folder(tmp_path, monkeypatch):
+    (script := tmp_path / "grid.py").write_text(SCRIPT)
+
+    def start(folder):
+        command = [sys.executable, script, tmp_path / folder]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+    with monkeypatch.context() as patch:
+        patch.setenv("HANG", "1")
+        doomed = start("broken")
+    pair = [start("shared"), start("shared")]
+    assert [doomed.stdout.readline() for _ in range(2)] == ["0.01 [0, 1]\n", "0.01 [2, 3]\n"]
+    doomed.kill()
+    doomed.communicate()
+    *jobs, resumed = start("broken").communicate()[0].splitlines()
+    assert jobs == ["0.01 [2, 3]", "0.02 [0, 1]", "0.02 [2, 3]"]
+    for process in pair:
+        assert process.communicate()[0].splitlines()[-1] == resumed
+    kept = [json.loads(path.read_text()) for path in (tmp_path / "shared" / "toy").iterdir()]
+    assert sorted(row["score"] for record in kept for row in record["rows"]) == sorted(
+        json.loads(resumed)
+    )
+
+
+def test_jobs_spread_over_a_dask_cluster(lab):
+    def where(seeds, size):
+        import distributed
+
+        time.sleep(0.1)
+        X = np.linspace(0, 1, 20)[:, None]
+        model = uqlib.EvidentialRegressor(max_epochs=size, random_state=0).fit(X, X[:, 0])
+        return [
+            {"seed": seeds[0], "worker": distributed.get_worker().name, "y": model.predict(X)[0]}
+        ]
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with Client(host="127.0.0.1", **options), joblib.parallel_config(backend="dask"):
+        table = lab.grid("toy", where, CASES, range(4), stack=1)
+    assert table.worker.nunique() == 2 and table.y.nunique() == 2
+    assert len(list(lab.folder.glob("toy/*.json"))) == 8

@@ -1,0 +1,105 @@
+import esda
+import libpysal
+import numpy as np
+import pytest
+import scoringrules
+import uncertainty_toolbox
+from mapie.metrics.regression import regression_coverage_score
+from scipy import stats
+from sklearn.metrics import mean_pinball_loss
+
+from uqlib import metrics
+from uqlib.distributions import Normal
+
+source = np.random.default_rng(0)
+Y, MEAN = source.normal(size=(2, 300))
+SD = source.uniform(0.5, 2, 300)
+NORMAL = Normal(MEAN, 0.6 * SD, 0.8 * SD)
+INTERVAL = NORMAL.interval(0.8)
+
+
+def test_tilted_loss_and_nll_are_summed_over_levels():
+    levels = (0.1, 0.9)
+    pinball = sum(mean_pinball_loss(Y, INTERVAL[:, i], alpha=q) for i, q in enumerate(levels))
+    assert metrics.tilted_loss(Y, INTERVAL, levels) == pytest.approx(pinball)
+    nll = -sum(
+        stats.laplace_asymmetric.logpdf(Y, (q / (1 - q)) ** 0.5, INTERVAL[:, i], SD / 0.3).mean()
+        for i, q in enumerate(levels)
+    )
+    assert metrics.ald_nll(Y, INTERVAL, np.c_[SD, SD], levels) == pytest.approx(nll)
+
+
+def test_interval_metrics():
+    assert metrics.picp(Y, INTERVAL) == pytest.approx(regression_coverage_score(Y, INTERVAL)[0])
+    assert metrics.picp([0, 1, 2], [[0, 1]] * 3) == pytest.approx(2 / 3)
+    assert metrics.pinaw([0, 10], [[0, 1], [5, 8]]) == pytest.approx(0.2)
+    theirs = scoringrules.interval_score(Y, *INTERVAL.T, 0.2).mean()
+    assert metrics.interval_score(Y, INTERVAL, 0.8) == pytest.approx(theirs)
+
+
+def test_ece_matches_uncertainty_toolbox():
+    theirs = uncertainty_toolbox.mean_absolute_calibration_error(MEAN, SD, Y, num_bins=100)
+    assert metrics.ece(Y, NORMAL) == pytest.approx(theirs)
+
+
+def test_ece_floor_is_what_a_calibrated_model_scores():
+    draws = np.random.default_rng(1).normal(MEAN, SD, (2000, 300))
+    scores = [metrics.ece(y, NORMAL) for y in draws]
+    assert metrics.ece_floor(300) == pytest.approx(
+        (np.mean(scores), np.quantile(scores, 0.95)), 0.07
+    )
+
+
+def test_crps_of_a_distribution_and_of_samples():
+    assert metrics.crps(Y, NORMAL) == pytest.approx(scoringrules.crps_normal(Y, MEAN, SD).mean())
+    samples = np.random.default_rng(2).normal(size=(300, 17))
+    theirs = scoringrules.crps_ensemble(Y, samples, estimator="nrg").mean()
+    assert metrics.crps(Y, samples) == pytest.approx(theirs)
+
+
+def test_ause_matches_a_loop_and_ignores_the_order_of_ties():
+    errors = np.abs(Y)
+    by_doubt, by_error = errors[np.argsort(SD)], np.sort(errors)
+    gaps = [by_doubt[:kept].mean() - by_error[:kept].mean() for kept in range(1, 301)]
+    assert metrics.ause(Y, SD) == pytest.approx(np.mean(gaps) / errors.mean())
+    assert metrics.ause(Y, errors) == pytest.approx(0)
+    tied, order = SD.round(), np.argsort(errors)
+    assert metrics.ause(Y[order], tied[order]) == pytest.approx(metrics.ause(Y, tied))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_morans_i_matches_esda():
+    points = np.random.default_rng(3).uniform(size=(300, 2))
+    values = points[:, 0] + 0.3 * Y
+    weights = libpysal.weights.KNN(points, k=12)
+    ours, theirs = metrics.morans_i(values, points), esda.Moran(values, weights, permutations=0)
+    assert (ours.i, ours.z) == pytest.approx((theirs.I, theirs.z_norm))
+    local = esda.Moran_Local(values, weights, permutations=0).Is  # esda divides by n − 1
+    np.testing.assert_allclose(ours.local * 299 / 300, local)
+
+
+def test_a_point_is_not_its_own_neighbour_when_places_repeat():
+    points = np.repeat(np.arange(20.0), 2)[:, None] * [1, 1]
+    assert metrics.morans_i(np.tile([1, -1], 20), points, k=1).i == pytest.approx(-1)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: metrics.picp(Y, INTERVAL.T), "shape"),
+        (lambda: metrics.picp(Y[:1], INTERVAL), "shape"),
+        (lambda: metrics.picp(Y, INTERVAL[:, ::-1]), "lower > upper"),
+        (lambda: metrics.picp(np.r_[np.nan, Y[1:]], INTERVAL), "missing"),
+        (lambda: metrics.interval_score(Y, INTERVAL, 90), "0.9"),
+        (lambda: metrics.pinaw([1, 1], [[0, 2]] * 2), "range"),
+        (lambda: metrics.crps(Y[:1], NORMAL), "shape"),
+    ],
+)
+def test_bad_input_is_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_a_column_of_targets_is_not_broadcast():
+    assert metrics.picp(Y[:, None], INTERVAL) == metrics.picp(Y, INTERVAL)
+    assert metrics.crps(Y[:, None], NORMAL) == metrics.crps(Y, NORMAL)

@@ -1,0 +1,94 @@
+"""Meta tensors hold no values. So on them a stray CPU tensor fails, and so does any step that
+reads a value back, which on a GPU would be a synchronisation."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import uqlib
+from uqlib.training.members import Members
+
+X = np.random.default_rng(0).normal(size=(40, 3))
+SMALL = {"max_epochs": 2, "hidden_layer_sizes": (8,), "random_state": 0}
+MODELS = {
+    "evidential quantile": uqlib.EvidentialQuantileRegressor(**SMALL, l2=0.1),
+    "evidential": uqlib.EvidentialRegressor(**SMALL),
+    "ensemble": uqlib.DeepEnsembleRegressor(**SMALL),
+    "dropout": uqlib.MCDropoutRegressor(**SMALL, head="gaussian"),
+    "bayesian": uqlib.BayesianRegressor(**SMALL),
+    "rba": uqlib.RBARegressor(n_steps=2, n_samples=2, random_state=0),
+}
+
+
+class OneDevice(TorchDispatchMode):
+    """Some meta kernels accept a CPU tensor where CUDA's would not; this accepts none."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor) and t.ndim]
+        assert len({t.device for t in tensors}) <= 1, f"{function} mixes devices"
+        if function is torch.ops.aten._sample_dirichlet.default:  # these two have no meta kernel
+            return torch.empty_like(args[0])
+        if function is torch.ops.aten._dirichlet_grad.default:
+            return torch.empty_like(args[0])
+        return function(*args, **(kwargs or {}))
+
+
+def members_on(device, name):
+    network = MODELS[name].set_params(device="cpu").fit(X, X[:, 0]).network_.to(device)
+    data = [torch.zeros(40, 3, device=device), torch.zeros(40, device=device)]
+    count = getattr(network, "members", 1)
+    return Members(network, data, range(count), 16), np.tile(np.arange(40), (count, 1))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_epoch_stays_on_the_device_and_reads_nothing_back(name):
+    members, rows = members_on("meta", name)
+    (group,) = members.groups
+    with OneDevice():
+        assert members.epoch(group, rows, [0.01] * 3, 0.0).is_meta
+        batch = members._batch(torch.tensor(rows).to("meta"))
+        for mode in (True, False):
+            group.module.train(mode)(*batch).sum().backward()
+
+
+def test_the_check_catches_a_stray_tensor():
+    members, rows = members_on("meta", "ensemble")
+    members.groups[0].module.head.q = torch.rand(19)
+    with OneDevice(), pytest.raises(AssertionError, match="mixes devices"):
+        members.epoch(members.groups[0], rows, [0.01], 0.0)
+
+
+def test_auto_takes_cuda_when_it_is_there(monkeypatch):
+    for available, wanted in ((True, "cuda"), (False, "cpu")):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda available=available: available)
+        assert uqlib.training.resolve_device("auto").type == wanted
+
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@needs_cuda
+@pytest.mark.parametrize("model", [*MODELS.values(), uqlib.GaussianProcessRegressor()])
+def test_a_cuda_model_loads_on_the_cpu(model, tmp_path):
+    model.set_params(device="cuda").fit(X, X[:, 0]).save(tmp_path / "model")
+    assert next(model.network_.parameters()).is_cuda
+    loaded = uqlib.load(tmp_path / "model")
+    np.testing.assert_allclose(loaded.predict_interval(X), model.predict_interval(X), atol=1e-3)
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", MODELS)
+def test_synchronisations_do_not_grow_with_the_steps(name):
+    members, rows = members_on("cuda", name)
+    counts = []
+    for steps in (1, 1, 3):
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            with pytest.warns(UserWarning) as caught:  # sending the order is one
+                members.epoch(members.groups[0], rows, [0.01] * steps, 0.0)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        counts.append(len(caught))
+    assert counts[2] <= counts[1]
