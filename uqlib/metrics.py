@@ -10,13 +10,30 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
+from sklearn.metrics import mean_absolute_error as mae
+from sklearn.metrics import r2_score as r2
+from sklearn.metrics import roc_auc_score as auroc
+from sklearn.metrics import root_mean_squared_error as rmse
 
 from . import losses
 from .distributions.base import Array, Predictive, check_levels, interval_levels
 
 __all__ = [
-    *("ald_nll", "auroc", "ause", "calibration_curve", "crps", "ece", "ece_floor"),
-    *("interval_score", "mae", "morans_i", "picp", "pinaw", "r2", "rmse", "sparsification"),
+    "ald_nll",
+    "auroc",
+    "ause",
+    "calibration_curve",
+    "crps",
+    "ece",
+    "ece_floor",
+    "interval_score",
+    "mae",
+    "morans_i",
+    "picp",
+    "pinaw",
+    "r2",
+    "rmse",
+    "sparsification",
     "tilted_loss",
 ]
 

@@ -40,7 +40,9 @@ class Tokenizer(nn.Module):
         features = 1 + 2 * n_frequencies
         scale = (features * (len(columns) if steps else 1)) ** -0.5
         self.frequencies = nn.Parameter(torch.randn(n_frequencies, len(columns)))
-        self.weight = nn.Parameter(scale * torch.randn(len(columns), features, width))
+        weight = scale * torch.randn(len(columns), features, width)
+        weight[:, 1:] *= 0.1  # nearly linear at first, which overfits less
+        self.weight = nn.Parameter(weight)
         self.position = nn.Parameter(0.3 * torch.randn(self.n_tokens, width))
         self.register_buffer("member", F.one_hot(torch.tensor(columns)).float().T.contiguous())
 
