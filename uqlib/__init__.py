@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from . import datasets, losses, metrics, rba
+from .datasets import read_table
 from .estimators import (
     BayesianRegressor,
     DeepEnsembleRegressor,
@@ -30,4 +31,5 @@ __all__ = [
     "losses",
     "metrics",
     "rba",
+    "read_table",
 ]

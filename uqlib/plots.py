@@ -85,7 +85,7 @@ def intervals(
     ax.plot(rank[~inside], truth[~inside], "x", color="#D55E00", markersize=5, label="outside")
     ax.set(xlabel="rows, ordered by the middle of their interval", ylabel=label)
     ax.set_title(f"{coverage:.0%} of {np.size(y):,} true values lie inside their interval")
-    ax.legend()
+    ax.legend(loc="upper left")
     return ax
 
 

@@ -1,6 +1,7 @@
 """The papers' data: public tables, synthetic problems with known quantiles, and their splits."""
 
 from .files import MissingDataError, fetch
+from .reading import read_table
 from .splits import Split, authors_split, random_split, standard_splits
 from .synthetic import NOISES, Cubic
 from .tables import UCI, Table, load, windows
@@ -16,6 +17,7 @@ __all__ = [
     "fetch",
     "load",
     "random_split",
+    "read_table",
     "standard_splits",
     "windows",
 ]

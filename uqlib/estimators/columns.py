@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from ..datasets.cells import MISSING
 from ..distributions.base import Array
 
 #: The most frequent categories get an input each. Rarer and unseen ones share all zeros.
 MOST_CATEGORIES = 200
 
-_BLANKS = ["", "na", "n/a", "nan", "null", "#n/a", "?", "-", "--"]
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index)$|^id[\W_]|^unnamed: 0$)|[a-z]I[Dd]$")
 _DRESSED_NUMBER = r"[-+−(]?[$€£]?\s?[-+]?\d[\d.,'\s]*([%€$£)]|\s[^\W\d]{1,4})?"
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?"
@@ -39,7 +39,7 @@ def _labels(values: pd.Series) -> pd.Series:
 
 def _unblanked(values: pd.Series) -> pd.Series:
     values = values.astype(object)
-    return values.mask(values.astype(str).str.strip().str.lower().isin(_BLANKS))
+    return values.mask(values.astype(str).str.strip().str.lower().isin(MISSING))
 
 
 def _refuse(name: Any, values: pd.Series, bad: Any, what: str, cure: str) -> None:
