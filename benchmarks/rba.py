@@ -28,7 +28,7 @@ class Transformer(nn.Module):
         return nn.functional.mse_loss(self.net(x)[:, 0], y)
 
 
-def main():
+def step():
     rows = []
     for columns in (8, 32):
         data = torch.randn(STEPS * BATCH, columns), torch.randn(STEPS * BATCH)
@@ -40,6 +40,8 @@ def main():
     header = ["columns", "RBA's step", "`nn.TransformerEncoder`'s", "ratio"]
     report("rba-step", header, rows, "Batches of 128, both through the same loop.")
 
+
+def scale():
     models = {
         rows: uqlib.RBARegressor(n_steps=rows // BATCH, n_samples=2, random_state=0, device="cpu")
         for rows in (20_640, 206_400)
@@ -49,4 +51,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    step()
+    scale()

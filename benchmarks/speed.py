@@ -98,7 +98,7 @@ def main():
     square = torch.randn(2048, 2048)
     work["product"] = fast_products()(lambda: square @ square)
     work["default product"] = lambda: square @ square
-    seconds = best_times(work)
+    seconds = best_times(work, rounds=4)
 
     plain, peak = min(seconds["plain", n] for n in threads), 2 * 2048**3 / seconds["product"]
     # Forward, and backward to the weights and to each layer's input but the first's.

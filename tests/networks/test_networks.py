@@ -68,8 +68,8 @@ def test_masks_have_their_rate_and_are_independent_along_every_axis(path):
     def mask():
         if path == "host":
             return noise.fill(torch.empty(shape), 0.1)
-        drawn = [stream.on_device(50 * 33, torch.device("cpu")) for stream in noise.streams]
-        return (torch.stack(drawn).view(shape) >= round(0.1 * 2**16) - 2**15).float()
+        drawn = [own.on_device(50 * 33, 6554, torch.device("cpu")) for own in noise.streams]
+        return torch.stack(drawn).view(shape).float()
 
     masks = torch.stack([mask() for _ in range(40)]).numpy()  # steps, members, rows, units
     assert stats.binomtest(int((masks == 0).sum()), masks.size, 0.1).pvalue > 0.001

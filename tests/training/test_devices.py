@@ -47,7 +47,9 @@ def test_an_epoch_stays_on_the_device_and_reads_nothing_back(name):
     members, rows = members_on("meta", name)
     (group,) = members.groups
     with OneDevice():
-        assert members.epoch(group, rows, [0.01] * 3, 0.0).is_meta
+        assert [total.is_meta for total in members.epoch(group, rows, [0.01] * 3, 0.0)] == [
+            True
+        ] * 3
         batch = members._batch(torch.tensor(rows).to("meta"))
         for mode in (True, False):
             group.module.train(mode)(*batch).sum().backward()
@@ -57,7 +59,7 @@ def test_the_check_catches_a_stray_tensor():
     members, rows = members_on("meta", "ensemble")
     members.groups[0].module.head.q = torch.rand(19)
     with OneDevice(), pytest.raises(AssertionError, match="mixes devices"):
-        members.epoch(members.groups[0], rows, [0.01], 0.0)
+        list(members.epoch(members.groups[0], rows, [0.01], 0.0))
 
 
 def test_auto_takes_cuda_when_it_is_there(monkeypatch):
@@ -87,7 +89,7 @@ def test_synchronisations_do_not_grow_with_the_steps(name):
         torch.cuda.set_sync_debug_mode("warn")
         try:
             with pytest.warns(UserWarning) as caught:  # sending the order is one
-                members.epoch(members.groups[0], rows, [0.01] * steps, 0.0)
+                list(members.epoch(members.groups[0], rows, [0.01] * steps, 0.0))
         finally:
             torch.cuda.set_sync_debug_mode("default")
         counts.append(len(caught))

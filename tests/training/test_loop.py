@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from torch import nn
 
 from uqlib.networks import GaussianHead, HeadedMLP, StackedMLP
 from uqlib.networks.stack import generator
-from uqlib.training import DivergenceError, Schedule, fast_products, members, train
+from uqlib.training import DivergenceError, Schedule, fast_products, hardware, train
 
 source = np.random.default_rng(0)
 X = torch.tensor(source.normal(size=(150, 3)))
@@ -41,7 +43,11 @@ def test_a_member_follows_the_same_network_in_plain_pytorch(dtype, tolerance):
 
 
 def test_a_member_does_not_depend_on_its_companions(monkeypatch):
-    monkeypatch.setattr(members, "GROUP_WEIGHTS", 1)  # several groups, regrouped as members stop
+    # Several groups on two workers, regrouped as members stop.
+    monkeypatch.setattr(hardware, "GROUP_WEIGHTS", 1)
+    monkeypatch.setattr(hardware, "WORKER_WORK", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
     schedule, seeds = Schedule(80, 3, 32, 0.01), list(range(9))
     rows = np.stack([np.random.default_rng(seed).permutation(120)[:90] for seed in seeds])
     together, options = stack(seeds, 0.2), {"validation_rows": HELD_OUT, "device": "cpu"}
@@ -112,3 +118,16 @@ def test_fast_products_lose_no_precision_and_restore_the_setting():
         product = a.float() @ a.float()
     assert (product - a @ a).abs().max() < 2e-4
     assert torch.get_float32_matmul_precision() == "highest"
+
+
+def test_a_failing_worker_stops_the_others_and_threads_are_restored():
+    def failing():
+        yield 0
+        raise KeyboardInterrupt
+
+    before = torch.get_num_threads()
+    assert hardware.in_threads([iter([1, 2]), iter([3])], 2, before + 1) == [2, 3]
+    with pytest.raises(KeyboardInterrupt):
+        hardware.in_threads([failing(), itertools.count()], 2, 1)
+    assert hardware.in_threads([iter([1])], 1, before + 1) == [1]
+    assert torch.get_num_threads() == before

@@ -53,9 +53,9 @@ def _split(text: str) -> tuple[list[list[Any]], str]:
 
     def regularity(separator: str) -> int:
         rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-        if separator == "," and len(rows) > 1 and len(rows[0]) == 1:
-            if all(re.fullmatch(r"\s*-?[\d.]+(,\d+)?\s*", line) for line in sample[1:]):
-                return 0  # one column, with decimal commas
+        lone = (re.fullmatch(r"\s*-?[\d.]+(,\d+)?\s*", line) for line in sample[1:])
+        if separator == "," and rows and len(rows[0]) == 1 and all(lone):
+            return 0  # one column, with decimal commas
         return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 
     scores = {separator: regularity(separator) for separator in separators}

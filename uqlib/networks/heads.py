@@ -51,7 +51,8 @@ class Head(nn.Module):
 
     def arrays(self, raw: Tensor) -> list[Array]:
         """The parameters in NumPy and float64, each (members, rows, ...)."""
-        raw = raw.detach().cpu().double()
+        # Each output is made contiguous along the rows, so that work on it is vectorised.
+        raw = raw.detach().cpu().mT.contiguous().double().mT
         return [part.numpy() for part in self(raw if raw.ndim == 3 else raw[None])]
 
     def _only_member(self, raw: Tensor) -> list[Array]:

@@ -123,9 +123,10 @@ class HeadedMLP(Stacked):
             loss = head.loss(raw.requires_grad_(), y)
             below = backprop.backward(torch.autograd.grad(loss, raw, mean)[0], bool(embedded))
             rest = torch.autograd.grad(x, embedded, below) if embedded else ()
-            with torch.no_grad():
-                if self.l2:
-                    torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * self.l2)
-                return self._penalised(loss.mean(-1)), [*gradients, *rest]
+            loss = loss.detach().mean(-1)
+            if self.l2:
+                torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * self.l2)
+                loss = self._penalised(loss).detach()
+            return loss, [*gradients, *rest]
 
         return differentiate

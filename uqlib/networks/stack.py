@@ -26,21 +26,38 @@ class Stacked(nn.Module):
 
 
 class _Stream:
-    """One member's random 16-bit integers."""
+    """One member's mask entries, drawn for several steps at once to spare the calls."""
 
     def __init__(self, seed: int):
-        self.host = generator(seed, "dropout").bit_generator
-        self.block = torch.empty(0, dtype=torch.int16)
+        self.source = generator(seed, "dropout").bit_generator
+        self.block = torch.empty(0, dtype=torch.uint8)
+        self.used, self.size = 0, 0
+        self.drawn_for: tuple = ()
 
-    def on_device(self, count: int, device: torch.device) -> Tensor:
-        # Drawn on the device, for many steps at once: a launch per member would dominate a step.
-        if len(self.block) < count or self.block.device != device:
-            source = torch.Generator("cpu" if device.type == "meta" else device)
-            source.manual_seed(int(self.host.random_raw()) >> 1)
-            self.block = torch.empty(max(count, 2**20), dtype=torch.int16, device=device)
-            self.block.random_(-(2**15), 2**15, generator=source)
-        taken, self.block = self.block[:count], self.block[count:]
-        return taken
+    def on_host(self, count: int, dropped: int) -> Tensor:
+        bits = self.source.random_raw(-(-count // 4)).view(np.uint16)
+        return torch.from_numpy((bits >= dropped).view(np.uint8))
+
+    def on_device(self, count: int, dropped: int, device: torch.device) -> Tensor:
+        source = torch.Generator("cpu" if device.type == "meta" else device)
+        source.manual_seed(int(self.source.random_raw()) >> 1)
+        bits = torch.empty(count, dtype=torch.int16, device=device)
+        return (bits.random_(-(2**15), 2**15, generator=source) >= dropped - 2**15).byte()
+
+    def take(self, count: int, dropped: int, device: torch.device) -> Tensor:
+        """The next entries: 0 for ``dropped`` of every 65,536, and otherwise 1."""
+        if self.drawn_for != (dropped, device):
+            self.drawn_for, self.used = (dropped, device), self.size
+        if self.used + count > self.size:
+            if device.type == "cpu":
+                fresh = self.on_host(8 * count, dropped)
+            else:
+                fresh = self.on_device(max(count, 2**20), dropped, device)
+            left = self.used < self.size
+            self.block = torch.cat([self.block[self.used :], fresh]) if left else fresh
+            self.used, self.size = 0, len(self.block)
+        self.used += count
+        return self.block[self.used - count : self.used]
 
 
 class Noise(nn.Module):
@@ -64,15 +81,9 @@ class Noise(nn.Module):
 
     def fill(self, mask: Tensor, rate: float) -> Tensor:
         """Fill ``mask``, (members, ...), with 0 at probability ``rate``, and otherwise 1."""
-        count, dropped = mask.numel() // len(mask), self._dropped(rate)
-        if mask.is_cpu:
-            keep = np.empty((len(mask), count), bool)
-            for row, stream in zip(keep, self.streams):
-                bits = stream.host.random_raw(-(-count // 4)).view(np.uint16)
-                np.greater_equal(bits[:count], dropped, out=row)
-            return mask.copy_(torch.from_numpy(keep.view(np.uint8).reshape(mask.shape)))
-        drawn = torch.stack([stream.on_device(count, mask.device) for stream in self.streams])
-        return mask.copy_(drawn.view_as(mask) >= dropped - 2**15)
+        wanted = mask.numel() // len(self.streams), self._dropped(rate), mask.device
+        entries = [stream.take(*wanted) for stream in self.streams]
+        return mask.copy_((torch.cat(entries) if entries[1:] else entries[0]).view_as(mask))
 
     def forward(self, like: Tensor, rate: float) -> Tensor:
         """A scaled mask with the shape, type and device of ``like``."""

@@ -1,13 +1,22 @@
 """Which device to use, and how to get the most from a CPU."""
 
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+
+#: Members train in groups of at most this many weights, and of 4 to 25 members, so that a
+#: group's weights, activations and Adam state stay in the cache for a whole epoch.
+GROUP_WEIGHTS = 1_000_000
+#: The multiplications in a forward step that repay a worker of their own, and that repay
+#: oneDNN and several threads. Below them, overhead outweighs the arithmetic.
+WORKER_WORK, LARGE_WORK = 14_000_000, 3_000_000
 
 _default: ContextVar[str] = ContextVar("device", default="auto")
 
@@ -56,7 +65,7 @@ def _onednn_is_exact() -> bool:
 
 
 @contextmanager
-def fast_products() -> Iterator[None]:
+def fast_products(wanted: bool = True) -> Iterator[None]:
     """Send float32 matrix products to oneDNN, where that loses no precision.
 
     MKL, PyTorch's default, runs at half speed on AMD's AVX-512 processors. The only switch to
@@ -65,7 +74,7 @@ def fast_products() -> Iterator[None]:
     The switch is global: the last thread to leave restores it.
     """
     with _lock:
-        use = _onednn_is_exact()
+        use = wanted and _onednn_is_exact()
         if use:
             _previous.append(_onednn.fp32_precision)
             _onednn.fp32_precision = "bf16"
@@ -75,3 +84,51 @@ def fast_products() -> Iterator[None]:
         if use:
             with _lock:
                 _onednn.fp32_precision = _previous.pop()
+
+
+class Plan(NamedTuple):
+    """How to train a stack."""
+
+    groups: int
+    workers: int  #: how many groups train at once
+    threads: int  #: PyTorch's threads for each worker
+    large: bool = False  #: whether its products are known to be large enough to gain from oneDNN
+
+
+def share_out(members: int, weights: int, batch_size: int) -> Plan:
+    """The plan on a CPU.
+
+    A group on each core beats every core on each small operation, since much of a step is
+    serial. More than four workers would only queue for the interpreter.
+    """
+    cores, work = torch.get_num_threads(), members * weights * batch_size
+    workers = max(1, min(cores, 4, members, work // WORKER_WORK))
+    most = min(max(GROUP_WEIGHTS // weights, 4), 25)
+    groups = min(members, workers * math.ceil(members / most / workers))
+    large = work > LARGE_WORK
+    return Plan(groups, workers, cores // workers if large else 1, large)
+
+
+def in_threads(tasks: Sequence[Iterator[Any]], workers: int, threads: int) -> list[Any]:
+    """Run each iterator to its end, and give its last item. Ctrl-C stops them all at once."""
+    before, stopped = torch.get_num_threads(), threading.Event()
+
+    def finish(task: Iterator[Any]) -> Any:
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        for item in task:  # noqa: B007
+            if stopped.is_set():
+                break
+        return item
+
+    try:
+        if workers == 1:
+            return [finish(task) for task in tasks]
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                return list(pool.map(finish, tasks))
+            finally:
+                stopped.set()
+    finally:
+        if threads != before:
+            torch.set_num_threads(before)

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ..distributions.base import Array
 from ..networks import Stacked
-from .hardware import fast_products, resolve_device
+from .hardware import resolve_device
 from .members import Members
 
 
@@ -159,7 +159,6 @@ def train(
     with (
         torch.random.fork_rng([device] if device.type == "cuda" else []),
         torch.enable_grad(),
-        fast_products(),
         tqdm(range(schedule.max_epochs), unit="epoch", disable=not verbose) as bar,
     ):
         torch.default_generator.manual_seed(int(seeds[0]))

@@ -1,7 +1,6 @@
 """The members that are still training: their batches, their Adam state and their best weights."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,11 +12,9 @@ from torch import Tensor, nn
 from ..distributions.base import Array
 from ..networks.mlp import HeadedMLP
 from ..networks.stack import Stacked, generator, select
+from .hardware import Plan, fast_products, in_threads, share_out
 
-#: On a CPU, members train in groups of about this many weights, and of 4 to 25 members, so that
-#: a group's weights, activations and Adam state stay in the cache for a whole epoch.
-GROUP_WEIGHTS = 1_000_000
-#: Evaluation takes about this many rows at once, counted over a group's members.
+#: About this many rows are gathered or evaluated at once, counted over a group's members.
 CHUNK_ROWS = 4096
 
 
@@ -68,6 +65,7 @@ class Members:
         self.module, self.data, self.batch_size = module, data, batch_size
         self.stacked, self.device = isinstance(module, Stacked), data[0].device
         self.shufflers = [generator(seed, "batches") for seed in seeds]
+        self.plan = Plan(groups=1, workers=1, threads=torch.get_num_threads())
         self.clock = torch.zeros((), device=self.device)
         # A stack's own weights hold the best so far, while copies of them train.
         self.best = {} if self.stacked else {k: v.clone() for k, v in module.state_dict().items()}
@@ -93,14 +91,13 @@ class Members:
             return
         state = [torch.cat(p) for p in zip(*(_weights(g.module) + g.moments for g in old))]
         split = len(state) // 3
-        size = sum(weight[0].numel() for weight in state[:split])
-        most = np.clip(GROUP_WEIGHTS // size, 4, 25) if self.device.type == "cpu" else len(places)
+        if self.device.type == "cpu":
+            size = sum(weight[0].numel() for weight in state[:split])
+            self.plan = share_out(len(places), size, self.batch_size)
         self.groups = []
-        for part in np.array_split(places, math.ceil(len(places) / most)):
-            module, rows = (
-                select(self.module, ids[part].tolist()),
-                [s.detach()[part] for s in state],
-            )
+        for part in np.array_split(places, self.plan.groups):
+            module = select(self.module, ids[part].tolist())
+            rows = [tensor.detach()[part] for tensor in state]
             for weight, value in zip(_weights(module), rows):
                 weight.data = value
             self.groups.append(_Group(ids[part], module, rows[split:]))
@@ -116,28 +113,46 @@ class Members:
 
     def train(self, rows: Array, rates: Sequence[float], decay: float) -> Array:
         """One epoch on each member's ``rows``; its mean training loss."""
-        totals = [self.epoch(group, rows, rates, decay) for group in self.groups]
+        epochs = [self.epoch(group, rows, rates, decay) for group in self.groups]
+        with fast_products(self.plan.large):
+            totals = in_threads(epochs, self.plan.workers, self.plan.threads)
         self.clock += len(rates)
         return self._gather(totals, rows.shape[1])
 
-    def epoch(self, group: _Group, rows: Array, rates: Sequence[float], decay: float) -> Tensor:
-        """One group's epoch. After the order is sent, nothing passes to or from the host."""
+    def _batches(self, order: Tensor) -> Iterator[Sequence[Tensor]]:
+        """The batches of (members, rows) row numbers. A stack gathers several at a time."""
+        size = self.batch_size
+        whole = order.shape[1] // size * size if self.stacked else 0
+        if whole:
+            by_step = order[:, :whole].reshape(len(order), -1, size).transpose(0, 1)
+            for block in by_step.split(max(1, CHUNK_ROWS // (size * len(order)))):
+                yield from zip(*self._batch(block))
+        for start in range(whole, order.shape[1], size):
+            yield self._batch(order[:, start : start + size])
+
+    def epoch(
+        self, group: _Group, rows: Array, rates: Sequence[float], decay: float
+    ) -> Iterator[Tensor]:
+        """One group's epoch, which yields its summed losses after each step.
+
+        Once the order of the rows is sent, nothing passes to or from the host.
+        """
         order = np.stack([self.shufflers[i].permutation(rows[i]) for i in group.ids])
-        batches = torch.from_numpy(order).to(self.device).split(self.batch_size, 1)
+        batches = self._batches(torch.from_numpy(order).to(self.device))
         weights = [weight.detach() for weight in _weights(group.module.train())]
         first, second = group.moments[: len(weights)], group.moments[len(weights) :]
         clock = self.clock.clone()
         total = weights[0].new_zeros(len(group.ids))
         for batch, rate in zip(batches, rates):
-            loss, gradients = group.differentiate(*self._batch(batch))
-            total.add_(loss, alpha=batch.shape[1])
+            loss, gradients = group.differentiate(*batch)
+            total.add_(loss, alpha=batch[0].shape[1 if self.stacked else 0])
             # torch.optim's kernel without its wrapper, which costs more than a small step.
             torch._fused_adamw_(
                 weights, gradients, first, second, [], [clock.add_(1)] * len(weights),
                 lr=rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8,
                 amsgrad=False, maximize=False,
             )  # fmt: skip
-        return total
+            yield total
 
     @torch.no_grad()
     def evaluate(self, rows: Array) -> Array:
@@ -149,7 +164,8 @@ class Members:
             size = max(self.batch_size, CHUNK_ROWS // len(group.ids) if self.stacked else 0)
             chunks = torch.from_numpy(rows[group.ids]).to(self.device).split(size, 1)
             group.module.eval()
-            losses = [group.loss(*self._batch(chunk)) * chunk.shape[1] for chunk in chunks]
+            with fast_products(self.plan.large):
+                losses = [group.loss(*self._batch(chunk)) * chunk.shape[1] for chunk in chunks]
             totals.append(torch.stack(losses).sum(0))
         return self._gather(totals, rows.shape[1])
 
