@@ -35,14 +35,15 @@ data: install  ## Download every table into the cache
 reproduce: install  ## Run notebooks at the paper's scale: [NB=deqr/table2] [FRESH=1] [JOBS=2]
 	$(BIN)/python tools/notebooks.py $(NB) $(if $(filter 1,$(FRESH)),--fresh) $(if $(JOBS),--jobs $(JOBS))
 
-PEERS := .venv-peers
+ONLY ?= speed scale rba intervals
+PEERS := $(if $(filter speed,$(ONLY)),peers) $(if $(filter intervals,$(ONLY)),trees)
 
-bench: install $(PEERS)/installed  ## Print the benchmarks: [ONLY=speed|scale|rba]
-	for name in $(or $(ONLY),speed scale rba); do $(BIN)/python -m benchmarks.$$name || exit 1; done
+bench: install $(PEERS:%=.venv-%/installed)  ## Print the benchmarks: [ONLY=speed|scale|rba|intervals]
+	for name in $(ONLY); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
-$(PEERS)/installed: benchmarks/peers.txt
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/python -m pip install -r benchmarks/peers.txt
+.venv-%/installed: benchmarks/%.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install -r $<
 	touch $@
 
 clean:

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from . import datasets, losses, metrics, rba
+from . import datasets, losses, metrics, networks, rba, training
 from .datasets import read_table
 from .estimators import (
     BayesianRegressor,
@@ -10,10 +10,12 @@ from .estimators import (
     EvidentialQuantileRegressor,
     EvidentialRegressor,
     GaussianProcessRegressor,
+    IntervalRegressor,
     MCDropoutRegressor,
     RBARegressor,
     fit_many,
     load,
+    predict_pixels,
 )
 
 __version__ = version("uqlib")
@@ -23,6 +25,7 @@ __all__ = [
     "EvidentialQuantileRegressor",
     "EvidentialRegressor",
     "GaussianProcessRegressor",
+    "IntervalRegressor",
     "MCDropoutRegressor",
     "RBARegressor",
     "datasets",
@@ -30,6 +33,9 @@ __all__ = [
     "load",
     "losses",
     "metrics",
+    "networks",
+    "predict_pixels",
     "rba",
     "read_table",
+    "training",
 ]

@@ -46,3 +46,16 @@ def random_split(n: int, seed: int, test: float = 0.2, validation: float = 0.16)
         raise ValueError(f"test={test} and validation={validation} leave a part of {n} rows empty.")
     order = np.random.default_rng(seed).permutation(n)
     return Split(order[second:], order[:first], order[first:second] if validation else None)
+
+
+def fold_split(n: int, fold: int, folds: int = 5, validation: float = 0.1) -> Split:
+    """One round of cross-validation. The given share of the other folds' rows validates.
+
+    >>> sorted(np.concatenate([fold_split(6, fold, 3).test for fold in range(3)]).tolist())
+    [0, 1, 2, 3, 4, 5]
+    """
+    if not 0 <= fold < folds <= n or folds < 2:
+        raise ValueError(f"There is no fold {fold} of {folds}, counted from 0, in {n} rows.")
+    parts = np.array_split(np.random.default_rng(0).permutation(n), folds)
+    others = np.concatenate(parts[fold + 1 :] + parts[:fold])
+    return Split(others, parts[fold]).validating_last(validation)

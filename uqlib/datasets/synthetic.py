@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
@@ -51,3 +52,35 @@ class Cubic:
     def sd(self, x: ArrayLike) -> Array:
         """The noise's true standard deviation, (n,)."""
         return self._noise(np.ravel(x)).std()
+
+
+def repairs(n: int = 6000, seed: int = 0) -> pd.DataFrame:
+    """A made-up table of repair jobs, with categories, empty cells, and a skewed ``cost``.
+
+    >>> repairs(100).shape
+    (100, 9)
+    """
+    source = np.random.default_rng(seed)
+    kind = source.choice(5, n, p=[0.45, 0.25, 0.15, 0.1, 0.05])
+    depot, urgent = source.integers(30, size=n), source.random(n) < 0.2
+    age, size, distance = source.gamma(3, 4, n), source.lognormal(3, 0.8, n), source.random(n) * 80
+    level = 4 + np.array([0, 0.5, -0.4, 1.1, 1.8])[kind] + 0.25 * np.sin(2.4 * depot)
+    level += 0.45 * np.log(size) + 0.5 * (age > 15) * (kind > 0) + 0.008 * distance * urgent
+    noise = np.array([0.25, 0.4, 0.3, 0.6, 0.8])[kind] * source.normal(size=n)
+    table = pd.DataFrame(
+        {
+            "kind": np.array(["pump", "boiler", "valve", "lift", "roof"])[kind],
+            "depot": [f"depot {number}" for number in depot],
+            "urgent": np.where(urgent, "yes", "no"),
+            "age": age.round(1),
+            "size": size.round(1),
+            "distance": distance.round(),
+            "crew": source.integers(1, 5, n),
+            "temperature": source.normal(12, 7, n).round(1),
+            "cost": np.exp(level + noise).round(2),
+        }
+    )
+    table["age"] = table["age"].mask(source.random(n) < np.where(age > 15, 0.3, 0.05))
+    table["size"] = table["size"].mask(source.random(n) < 0.1)
+    table["depot"] = table["depot"].mask(source.random(n) < 0.05)
+    return table

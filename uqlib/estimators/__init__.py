@@ -2,6 +2,7 @@
 
 from .base import Regressor, load
 from .gaussian_process import GaussianProcessRegressor
+from .interval import IntervalRegressor
 from .many import fit_many
 from .mlp import (
     DeepEnsembleRegressor,
@@ -9,6 +10,7 @@ from .mlp import (
     EvidentialRegressor,
     MCDropoutRegressor,
 )
+from .pixels import predict_pixels
 from .rba import RBARegressor
 from .variational import BayesianRegressor
 
@@ -18,9 +20,11 @@ __all__ = [
     "EvidentialQuantileRegressor",
     "EvidentialRegressor",
     "GaussianProcessRegressor",
+    "IntervalRegressor",
     "MCDropoutRegressor",
     "RBARegressor",
     "Regressor",
     "fit_many",
     "load",
+    "predict_pixels",
 ]

@@ -60,8 +60,12 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     #: Whether X may be windows (rows, steps, inputs), and y several targets.
     _takes_series: ClassVar[bool] = False
-    #: Whether to scale inputs by their deciles, for a network that draws outliers in.
-    _robust: ClassVar[bool] = False
+    #: The settings for which ``None`` means a choice made from the data.
+    _automatic: ClassVar[tuple[str, ...]] = ()
+
+    def _robust(self) -> bool:
+        """Whether to scale inputs by their deciles, for a network that draws outliers in."""
+        return False
 
     def _network(self, seeds: Sequence[int]) -> nn.Module:
         """An untrained network for ``encoding_``, with one member for each seed."""
@@ -102,7 +106,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             self.feature_names_in_ = np.array([c["name"] for c in encoding.columns], object)
 
     def _prepare(self, X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Encoding, Rows]:
-        check_settings(self.get_params(deep=False))
+        check_settings(self.get_params(deep=False), self._automatic)
         resolve_device(self.device)
         table, steps = as_table(X, self._takes_series)
         target = as_target(y, len(table) // (steps or 1), self._takes_series)
@@ -110,7 +114,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             raise ValueError("X has 1 sample, and fitting needs at least 2. Give it more rows.")
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
-        encoding = Encoding.fit(table, steps, target, self._robust)
+        encoding = Encoding.fit(table, steps, target, self._robust())
         x, held_out = encoding.inputs(table), 0
         if X_val is not None:
             x_val = encoding.inputs(self._matched(X_val, encoding))

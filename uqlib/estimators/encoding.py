@@ -149,6 +149,12 @@ class Encoding:
         rows = np.ascontiguousarray(result.T)
         return rows if self.steps is None else rows.reshape(-1, self.steps, len(result))
 
+    def continuous(self) -> list[int]:
+        """The places of the inputs that are numbers or times, and not indicators or cycles."""
+        used = [column for column in self.columns if column["kind"] != "unused"]
+        starts = np.cumsum([0, *(column["inputs"] for column in used)]).tolist()
+        return [start for start, column in zip(starts, used) if column["kind"] != "category"]
+
     def target(self, y: Array) -> Array:
         """The standardised target, as float32."""
         return ((y - self.y_shift) / self.y_scale).astype(np.float32)

@@ -24,6 +24,8 @@ class _MLPRegressor(StackedRegressor):
     learning_rate: float = 1e-3
     max_epochs: int = 500
     patience: int | None = 30
+    n_steps: int | None = None
+    n_frequencies: int = 0
     l2: float = 0.0
     validation_fraction: float = 0.1
     random_state: Any = None
@@ -119,4 +121,5 @@ class MCDropoutRegressor(_SamplingRegressor):
 
     def _predictor(self) -> HeadedMLP:
         seeds = self._member_seeds(self.settings_["n_passes"], purpose=1)
-        return HeadedMLP(self.network_.body.thinned(seeds), self.network_.head)
+        network = self.network_
+        return HeadedMLP(network.body.thinned(seeds), network.head, embedding=network.embedding)

@@ -56,7 +56,9 @@ class RBARegressor(VariationalRegressor):
     independent_targets: bool = False
 
     _takes_series: ClassVar[bool] = True
-    _robust: ClassVar[bool] = True
+
+    def _robust(self) -> bool:
+        return True
 
     def _build(self) -> nn.Module:
         encoding = self.encoding_

@@ -29,6 +29,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "None, or a whole number, 0 or more",
     ),
     "patience max_epochs n_steps": (lambda v: v is None or _count(v), "a whole number, 1 or more"),
+    "n_frequencies": (lambda v: _count(v) or v == 0, "a whole number, 0 or more"),
     "hidden_layer_sizes": (
         lambda v: all(map(_count, np.atleast_1d(v))),
         "whole numbers, such as (128, 128)",
@@ -41,8 +42,12 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def check_settings(settings: dict[str, Any]) -> None:
-    """Raise a ValueError that names the first setting out of its range."""
+def check_settings(settings: dict[str, Any], automatic: tuple[str, ...] = ()) -> None:
+    """Raise a ValueError that names the first setting out of its range.
+
+    Those that are ``automatic`` may be ``None``.
+    """
+    settings = {k: v for k, v in settings.items() if v is not None or k not in automatic}
     for names, (is_valid, wanted) in _RULES.items():
         for name in names.split():
             if name in settings and not is_valid(settings[name]):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..distributions import Predictive
-from ..networks import Head, HeadedMLP, StackedMLP, select
+from ..networks import Head, HeadedMLP, PeriodicEmbedding, StackedMLP, select
 from ..training import Schedule, train
 from .base import Regressor, Rows, in_chunks
 
@@ -28,6 +28,12 @@ class StackedRegressor(Regressor):
     patience
         Epochs without a better validation loss before a member stops; ``None`` never stops
         early. Either way a member keeps its best weights.
+    n_steps
+        If given, train for one cycle of this many steps, as ``RBARegressor`` does, in place of
+        ``max_epochs`` and ``patience``.
+    n_frequencies
+        If above 0, give each numeric input this many learned sine and cosine pairs, started as
+        ``RBARegressor`` starts its own.
     l2
         The weight of the sum of squared weights in the loss.
     validation_fraction
@@ -48,25 +54,37 @@ class StackedRegressor(Regressor):
     def _network(self, seeds: Sequence[int]) -> HeadedMLP:
         head, settings = self._head(), self.settings_
         hidden = np.atleast_1d(settings["hidden_layer_sizes"]).tolist()
-        sizes = (len(self.encoding_.x_shift), *hidden, head.n_outputs)
-        return HeadedMLP(StackedMLP(sizes, seeds, settings["dropout"]), head, settings["l2"])
+        inputs, embedding = len(self.encoding_.x_shift), None
+        if count := settings["n_frequencies"]:
+            continuous = self.encoding_.continuous()
+            embedding = PeriodicEmbedding(inputs, seeds, count, sd=1.0, continuous=continuous)
+        sizes = (embedding.n_outputs if embedding else inputs, *hidden, head.n_outputs)
+        body = StackedMLP(sizes, seeds, settings["dropout"])
+        body.layers()[0][0].data[:, inputs:] *= 0.1  # any waves start small
+        return HeadedMLP(body, head, settings["l2"], embedding)
+
+    def _robust(self) -> bool:
+        return self.get_params(deep=False)["n_frequencies"] > 0
 
     def _schedule(self, rows: int) -> Schedule:
-        names = ("max_epochs", "patience", "batch_size", "learning_rate")
-        return Schedule(**{name: self.settings_[name] for name in names})
+        own = self.settings_
+        if own["n_steps"]:
+            return Schedule.one_cycle(own["n_steps"], rows, own["batch_size"], own["learning_rate"])
+        return Schedule(own["max_epochs"], own["patience"], own["batch_size"], own["learning_rate"])
 
     def _train(self, copies: Sequence[Any], rows: Sequence[Rows]) -> None:
         alike = defaultdict(list)  # a stack's members must agree in their shapes
         for copy, own in zip(copies, rows):
-            alike[own.x.shape, own.held_out].append((copy, own))
+            alike[own.x.shape, own.held_out, (*copy.encoding_.continuous(),)].append((copy, own))
         for pairs in alike.values():
             first, size = pairs[0][0], len(pairs[0][1].y)
             tables = {id(own): own for _, own in pairs}
             start = {key: place * size for place, key in enumerate(tables)}
             seeds, parts = [], []
             for copy, own in pairs:
-                seeds += copy._member_seeds()
-                parts += [[start[id(own)] + r for r in pair] for pair in copy._member_rows(own)]
+                for seed in copy._member_seeds():
+                    seeds.append(seed)
+                    parts.append([start[id(own)] + part for part in copy._split(own, seed)])
             network = first._network(seeds)
             history = train(
                 network,
@@ -81,10 +99,6 @@ class StackedRegressor(Regressor):
             for (copy, _), members in zip(pairs, np.split(np.arange(len(seeds)), len(pairs))):
                 own_members = members.tolist()
                 copy.network_, copy.history_ = select(network, own_members), history.of(own_members)
-
-    def _member_rows(self, rows: Rows) -> list:
-        """Each member's training and validation rows."""
-        return [self._split(rows, seed) for seed in self._member_seeds()]
 
     def _predictor(self) -> HeadedMLP:
         """The stack whose members' outputs make the prediction."""

@@ -12,7 +12,7 @@ from .. import rba
 from ..distributions import LEVELS, Predictive
 from ..distributions.base import Array
 from ..networks import GaussianHead
-from ..training import Schedule, train
+from ..training import Schedule, seeded, train
 from .base import Regressor, Rows, in_chunks
 
 
@@ -54,8 +54,7 @@ class VariationalRegressor(Regressor):
         return Schedule.one_cycle(steps, rows, self.batch_size, self.learning_rate)
 
     def _network(self, seeds: Sequence[int]) -> Any:
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seeds[0])
+        with seeded(seeds[0]):
             return self._build()
 
     def _train(self, copies: Sequence[Any], rows: Sequence[Rows]) -> None:

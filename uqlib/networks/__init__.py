@@ -1,6 +1,6 @@
 """PyTorch modules: member-stacked layers, and the heads that give their outputs a meaning."""
 
-from .embedding import PeriodicEmbedding
+from .embedding import PeriodicEmbedding, WhitenedEmbedding
 from .heads import (
     EvidentialHead,
     EvidentialQuantileHead,
@@ -8,21 +8,30 @@ from .heads import (
     Head,
     LaplaceQuantileHead,
     QuantileHead,
+    TiltedHead,
 )
 from .mlp import HeadedMLP, StackedMLP
+from .pretrained import FrozenEncoder
 from .stack import Noise, Stacked, select
+from .unet import HeadedPixels, UNet, with_position
 
 __all__ = [
     "EvidentialHead",
     "EvidentialQuantileHead",
+    "FrozenEncoder",
     "GaussianHead",
     "Head",
     "HeadedMLP",
+    "HeadedPixels",
     "LaplaceQuantileHead",
     "Noise",
     "PeriodicEmbedding",
     "QuantileHead",
     "Stacked",
     "StackedMLP",
+    "TiltedHead",
+    "UNet",
+    "WhitenedEmbedding",
     "select",
+    "with_position",
 ]

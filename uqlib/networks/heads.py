@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -18,6 +19,7 @@ from ..distributions import (
     LaplaceQuantiles,
     NormalInverseGamma,
     Predictive,
+    QuantileGrid,
     check_levels,
 )
 from ..distributions.base import Array
@@ -119,6 +121,40 @@ class LaplaceQuantileHead(QuantileHead):
     def distribution(self, raw: Tensor) -> LaplaceQuantiles:
         mu, sigma = self.arrays(raw)
         return LaplaceQuantiles(self.levels, mu.mean(0), np.std(mu, 0), sigma.mean(0))
+
+
+class TiltedHead(QuantileHead):
+    """Quantiles that cannot cross, scored by the tilted loss (Eq. 2) summed over the levels.
+
+    The outputs are the middle quantile, a common scale, and a correction to each gap, so that the
+    shape starts as a Gaussian's. Members' quantiles are averaged.
+
+    >>> head = TiltedHead((0.05, 0.5, 0.95))
+    >>> bool((head(torch.randn(8, head.n_outputs))[0].diff() > 0).all())
+    True
+    """
+
+    ladder: Tensor
+
+    def __init__(self, quantiles: Sequence[float] = LEVELS):
+        super().__init__(quantiles)
+        count, middle = len(self.levels), np.abs(self.levels - 0.5).argmin()
+        gap, level = np.ogrid[: count - 1, :count]
+        ladder = np.diff(ndtri(self.levels))[:, None] * (1.0 * (gap < level) - (gap < middle))
+        self.register_buffer("ladder", torch.tensor(ladder).float(), persistent=False)
+        self.n_outputs = count + 1
+
+    def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
+        middle, scale, shape = raw.split([1, 1, self.n_outputs - 2], -1)
+        gaps = _positive(torch.add(scale - 1, shape, alpha=0.3))
+        return (middle + gaps @ self.ladder.to(raw),)
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        return losses.tilted(y[..., None], self.forward(raw)[0], self.q).sum(-1)
+
+    def distribution(self, raw: Tensor) -> QuantileGrid:
+        (values,) = self.arrays(raw)
+        return QuantileGrid(self.levels, values.mean(0), values.std(0))
 
 
 class EvidentialHead(Head):

@@ -49,7 +49,7 @@ class StackedMLP(Stacked):
 
     def forward(self, x: Tensor) -> Tensor:
         """(members, rows, inputs), or (rows, inputs) for all, to (members, rows, outputs)."""
-        if x.ndim == 2:
+        if x.ndim == 2 or len(x) == 1:
             x = x.expand(self.members, -1, -1)
         *hidden, (last_weight, last_bias) = self.layers()
         for weight, bias in hidden:

@@ -47,6 +47,10 @@ def _job(run: Run, case: Record, seeds: list[int], key: str) -> Record:
     return record | records.provenance(time.perf_counter() - start) | {"rows": rows}
 
 
+def _untimed(row: Record) -> Record:
+    return {name: value for name, value in row.items() if not name.endswith("seconds")}
+
+
 def _agree(old: Any, new: Any) -> bool:
     """Whether two results are equal, to the rounding of a few steps on another processor."""
     if isinstance(old, dict) and isinstance(new, dict):
@@ -111,7 +115,8 @@ class Lab:
 
         A record is reused only for the same case, and the same code and variables of yours that
         ``run`` reaches. ``probe`` holds tiny cases that are run on every call: when their results
-        drift, the library has changed, and the records made before are stale.
+        drift, the library has changed, and the records made before are stale. Results whose names
+        end in ``seconds`` may drift.
         """
         seeds, code = sorted({int(seed) for seed in seeds}), fingerprint(run)
         keys = [fingerprint(code, sorted(case.items())) for case in cases]
@@ -170,7 +175,8 @@ class Lab:
             return [(folder, "") for folder in folders], ""
         start, key = time.perf_counter(), fingerprint(code, probe)
         with default_device("cpu"):
-            rows = json.loads(to_json([list(run([0], **case)) for case in probe]))
+            results = [[_untimed(row) for row in run([0], **case)] for case in probe]
+            rows = json.loads(to_json(results))
             now = records.provenance(time.perf_counter() - start)
         known = [records.read(folder, f"probe-{key}-*.json") for folder in folders]
         usable = [

@@ -1,6 +1,6 @@
 """One training loop for every method."""
 
-from .hardware import default_device, fast_products, resolve_device
+from .hardware import default_device, fast_products, resolve_device, seeded
 from .loop import DivergenceError, History, Schedule, train
 
 __all__ = [
@@ -10,5 +10,6 @@ __all__ = [
     "default_device",
     "fast_products",
     "resolve_device",
+    "seeded",
     "train",
 ]

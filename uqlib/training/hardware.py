@@ -45,6 +45,18 @@ def resolve_device(name: str | torch.device = "auto") -> torch.device:
     return device
 
 
+@contextmanager
+def seeded(seed: int, device: str | torch.device = "cpu") -> Iterator[None]:
+    """Seed PyTorch's global generators inside the block, and restore them afterwards."""
+    device = torch.device(device)
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(int(seed))
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(int(seed))
+        yield
+
+
 _onednn: Any = getattr(torch.backends.mkldnn, "matmul", None)
 _lock = threading.Lock()
 _previous: list[str] = []

@@ -1,6 +1,7 @@
 """The loop: epochs, early stopping for each member, and the weights that are kept."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -13,7 +14,8 @@ from tqdm.auto import tqdm
 
 from ..distributions.base import Array
 from ..networks import Stacked
-from .hardware import resolve_device
+from .checkpoints import Checkpoint, signature
+from .hardware import resolve_device, seeded
 from .members import Members
 
 
@@ -37,6 +39,7 @@ class Schedule:
     weight_decay: float = 0.0
     shape: Literal["constant", "one_cycle"] = "constant"
     passes: int = 1  #: over the rows in each epoch; more spare a small table its validations
+    average: bool = False  #: validate and keep a running average of the weights, which is steadier
 
     def __post_init__(self) -> None:
         for name in ("max_epochs", "batch_size", "passes"):
@@ -112,6 +115,7 @@ def train(
     seeds: Sequence[int] | None = None,
     device: str | torch.device = "auto",
     verbose: bool = False,
+    checkpoint: str | os.PathLike | None = None,
 ) -> History:
     """Train ``module`` in place, and leave it on ``device`` in evaluation mode.
 
@@ -130,6 +134,9 @@ def train(
     seeds
         One for each member. They order the batches. The first also seeds PyTorch's global
         generator for the module's use; its state is restored afterwards.
+    checkpoint
+        A file for the state after each epoch. The same call, on the same untrained module, goes
+        on from there, and ends as an unbroken run would. It is for one network, not a stack.
 
     Examples
     --------
@@ -157,27 +164,36 @@ def train(
     validation: list[Array] = []
     best, best_epoch = np.full(count, np.inf), np.zeros(count, int)
     with (
-        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        seeded(seeds[0], device),
         torch.enable_grad(),
         tqdm(range(schedule.max_epochs), unit="epoch", disable=not verbose) as bar,
     ):
-        torch.default_generator.manual_seed(int(seeds[0]))
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(int(seeds[0]))
         on_device = [tensor.to(device) for tensor in data]
-        members = Members(module.to(device), on_device, seeds, schedule.batch_size)
+        members = Members(
+            module.to(device), on_device, seeds, schedule.batch_size, schedule.average
+        )
         sample = trained_on[:, :: max(1, trained_on.shape[1] // 256)]
         untrained = members.evaluate(sample)
+        saved, finished = None, []
+        if checkpoint is not None:
+            run = signature(module, data, repr(schedule), list(seeds), trained_on, held_out)
+            saved = Checkpoint(checkpoint, members, run)
+            finished = saved.resume()
         for epoch in bar:
-            active = members.active
-            rates = schedule.rates(epoch, steps)
-            training.append(members.train(trained_on, rates, schedule.weight_decay))
-            _require(np.isfinite(training[-1][active]), schedule, "the loss is not finite")
-            validation.append(members.evaluate(held_out))
-            better = validation[-1] < best if held_out.size else np.ones(count, bool)
-            best[better], best_epoch[better] = validation[-1][better], epoch
-            members.remember(better)
+            active, is_new = members.active, epoch >= len(finished)
+            if is_new:
+                rates = schedule.rates(epoch, steps)
+                training.append(members.train(trained_on, rates, schedule.weight_decay))
+                _require(np.isfinite(training[-1][active]), schedule, "the loss is not finite")
+            else:
+                training.append(finished[epoch][0])
+            with members.averaged():
+                validation.append(members.evaluate(held_out) if is_new else finished[epoch][1])
+                better = validation[-1] < best if held_out.size else np.ones(count, bool)
+                best[better], best_epoch[better] = validation[-1][better], epoch
+                members.remember(better & is_new)
+            if saved and is_new:
+                saved.write(training, validation)
             if schedule.patience is not None:
                 members.retain(epoch - best_epoch < schedule.patience)
             if verbose:

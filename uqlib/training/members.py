@@ -1,6 +1,7 @@
 """The members that are still training: their batches, their Adam state and their best weights."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,7 +27,9 @@ def _weights(module: nn.Module) -> list[Tensor]:
 class _Group:
     ids: Array
     module: nn.Module
-    moments: list[Tensor]  # Adam's first moments for each weight, then its second
+    moments: list[
+        Tensor
+    ]  # Adam's first moments for each weight, then its second, then any averages
 
     def loss(self, *batch: Tensor) -> Tensor:
         loss = self.module(*batch)
@@ -60,16 +63,21 @@ class Members:
     """Steps the active members of a module. Results are (members,), with NaN for the others."""
 
     def __init__(
-        self, module: nn.Module, data: Sequence[Tensor], seeds: Sequence[int], batch_size: int
+        self,
+        module: nn.Module,
+        data: Sequence[Tensor],
+        seeds: Sequence[int],
+        batch_size: int,
+        average: bool = False,
     ):
         self.module, self.data, self.batch_size = module, data, batch_size
         self.stacked, self.device = isinstance(module, Stacked), data[0].device
         self.shufflers = [generator(seed, "batches") for seed in seeds]
         self.plan = Plan(groups=1, workers=1, threads=torch.get_num_threads())
-        self.clock = torch.zeros((), device=self.device)
+        self.steps = 0
         # A stack's own weights hold the best so far, while copies of them train.
         self.best = {} if self.stacked else {k: v.clone() for k, v in module.state_dict().items()}
-        moments = [torch.zeros_like(weight) for weight in _weights(module) * 2]
+        moments = [torch.zeros_like(weight) for weight in _weights(module) * (2 + average)]
         self.groups = [_Group(np.arange(len(seeds)), module, moments)]
         self._regroup(np.ones(len(seeds), bool))
 
@@ -90,7 +98,7 @@ class Members:
             self.groups = old if places.size else []
             return
         state = [torch.cat(p) for p in zip(*(_weights(g.module) + g.moments for g in old))]
-        split = len(state) // 3
+        split = len(_weights(self.module))
         if self.device.type == "cpu":
             size = sum(weight[0].numel() for weight in state[:split])
             self.plan = share_out(len(places), size, self.batch_size)
@@ -116,7 +124,7 @@ class Members:
         epochs = [self.epoch(group, rows, rates, decay) for group in self.groups]
         with fast_products(self.plan.large):
             totals = in_threads(epochs, self.plan.workers, self.plan.threads)
-        self.clock += len(rates)
+        self.steps += len(rates)
         return self._gather(totals, rows.shape[1])
 
     def _batches(self, order: Tensor) -> Iterator[Sequence[Tensor]]:
@@ -140,10 +148,12 @@ class Members:
         order = np.stack([self.shufflers[i].permutation(rows[i]) for i in group.ids])
         batches = self._batches(torch.from_numpy(order).to(self.device))
         weights = [weight.detach() for weight in _weights(group.module.train())]
-        first, second = group.moments[: len(weights)], group.moments[len(weights) :]
-        clock = self.clock.clone()
+        first, second, averages = (
+            group.moments[i * len(weights) :][: len(weights)] for i in range(3)
+        )
+        clock = torch.full((), float(self.steps), device=self.device)
         total = weights[0].new_zeros(len(group.ids))
-        for batch, rate in zip(batches, rates):
+        for step, (batch, rate) in enumerate(zip(batches, rates), self.steps):
             loss, gradients = group.differentiate(*batch)
             total.add_(loss, alpha=batch[0].shape[1 if self.stacked else 0])
             # torch.optim's kernel without its wrapper, which costs more than a small step.
@@ -152,7 +162,25 @@ class Members:
                 lr=rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8,
                 amsgrad=False, maximize=False,
             )  # fmt: skip
+            if averages:  # polynomial decay, which remembers about the last tenth of the steps
+                torch._foreach_lerp_(averages, weights, 9 / (step + 9))
             yield total
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Inside the block, the members have their averaged weights, if those are kept."""
+
+        def swap() -> None:
+            for group in self.groups:
+                weights = [weight.detach() for weight in _weights(group.module)]
+                for weight, average in zip(weights, group.moments[2 * len(weights) :]):
+                    present = weight.clone()
+                    weight.copy_(average)
+                    average.copy_(present)
+
+        swap()
+        yield
+        swap()
 
     @torch.no_grad()
     def evaluate(self, rows: Array) -> Array:

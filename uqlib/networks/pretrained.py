@@ -1,0 +1,52 @@
+"""Features from a frozen vision transformer. This needs the ``pretrained`` extra."""
+
+import os
+
+import torch
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
+_MEAN, _SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours
+
+
+class FrozenEncoder(nn.Module):
+    """DINOv2 (Oquab et al. 2024), by its name on Hugging Face or from a folder.
+
+    It maps 8-bit photos, (n, height, width, 3), to float16 features of each 14 × 14 patch,
+    (n, height/14, width/14, features): the normalised tokens of its middle and last layers.
+    """
+
+    def __init__(self, source: str | os.PathLike = "facebook/dinov2-small"):
+        super().__init__()
+        try:
+            from transformers import Dinov2Model
+        except ImportError:
+            raise ImportError(
+                "FrozenEncoder needs transformers: pip install transformers"
+            ) from None
+        try:
+            self.model = Dinov2Model.from_pretrained(source).requires_grad_(False).eval()
+        except OSError as error:
+            raise OSError(
+                f"The encoder {source} could not be loaded. Get its files from "
+                "https://huggingface.co/facebook/dinov2-small, and give their folder."
+            ) from error
+
+    @torch.no_grad()
+    def forward(self, photos: Tensor, batch_size: int = 8, verbose: bool = False) -> Tensor:
+        """The features, on the CPU. They are computed on this module's device."""
+        patch, (height, width) = self.model.config.patch_size, photos.shape[1:3]
+        if photos.dtype != torch.uint8 or height % patch or width % patch:
+            raise ValueError(
+                f"The encoder takes 8-bit photos whose sides are multiples of {patch}, and got "
+                f"{photos.dtype} of {height} × {width}. Resize them."
+            )
+        found = []
+        for batch in tqdm(photos.split(batch_size), unit="batch", disable=not verbose):
+            x = batch.to(self.model.device) / 255
+            x = ((x - x.new_tensor(_MEAN)) / x.new_tensor(_SD)).permute(0, 3, 1, 2)
+            layers = self.model(x, output_hidden_states=True).hidden_states
+            tokens = [layers[len(layers) // 2][:, 1:], layers[-1][:, 1:]]
+            normal = [nn.functional.layer_norm(own, own.shape[-1:]) for own in tokens]
+            found.append(torch.cat(normal, -1).half().cpu())
+        return torch.cat(found).unflatten(1, (height // patch, width // patch))

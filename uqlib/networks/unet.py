@@ -1,0 +1,93 @@
+"""Networks with an output at every pixel, for the same heads as the tables use."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .heads import Head
+
+
+def with_position(x: Tensor) -> Tensor:
+    """(n, channels, height, width) with one more channel: −1 in the top row, 1 in the bottom."""
+    rows = torch.linspace(-1, 1, x.shape[2], dtype=x.dtype, device=x.device)
+    return torch.cat([x, rows[:, None].expand_as(x[:, :1])], 1)
+
+
+class UNet(nn.Module):
+    """DEQR's U-Net: five levels of two 3 × 3 convolutions, which double ``width`` at each level.
+
+    It maps 8-bit photos, (n, height, width, 3), to (n, height, width, outputs). ``dropout`` is
+    spatial. ``extra_layer`` adds the evidential network's second 1 × 1 convolution.
+    ``batch_norm`` and ``position``, a channel that gives each pixel's row, are not the paper's.
+
+    >>> sum(weight.numel() for weight in UNet(4).parameters())
+    7846756
+    """
+
+    def __init__(
+        self,
+        n_outputs: int,
+        width: int = 32,
+        dropout: float = 0.1,
+        extra_layer: bool = False,
+        batch_norm: bool = False,
+        position: bool = False,
+    ):
+        super().__init__()
+
+        def level(inputs: int, outputs: int) -> nn.Sequential:
+            layers = nn.Sequential()
+            for size in (inputs, outputs):
+                layers.append(nn.Conv2d(size, outputs, 3, padding=1, bias=not batch_norm))
+                layers.extend([nn.BatchNorm2d(outputs)] if batch_norm else [])
+                layers.append(nn.ReLU(inplace=True))
+            return layers
+
+        widths = [width * 2**depth for depth in range(5)]
+        self.position, self.dropout = position, nn.Dropout2d(dropout)
+        self.down = nn.ModuleList(map(level, [3 + position, *widths], widths))
+        self.up = nn.ModuleList(level(3 * size, size) for size in reversed(widths[:-1]))
+        self.last = nn.Sequential(nn.Linear(width, n_outputs))  # a 1 × 1 convolution
+        self.last.extend([nn.Linear(n_outputs, n_outputs)] if extra_layer else [])
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, photos: Tensor) -> Tensor:
+        if photos.dtype != torch.uint8 or photos.shape[3:] != (3,) or min(photos.shape[1:3]) < 16:
+            raise ValueError(
+                "UNet takes 8-bit photos of shape (n, height, width, 3), at least 16 pixels a "
+                f"side, and got {photos.dtype} of shape {tuple(photos.shape)}."
+            )
+        x, skips = photos.permute(0, 3, 1, 2) / 255, []
+        x = (with_position(x) if self.position else x).contiguous(memory_format=torch.channels_last)
+        for level in self.down[:-1]:
+            skips.append(level(x))
+            x = self.dropout(F.max_pool2d(skips[-1], 2))
+        x = self.down[-1](x)
+        for level, skip in zip(self.up, reversed(skips)):
+            x = level(torch.cat([F.interpolate(self.dropout(x), skip.shape[2:]), skip], 1))
+        return self.last(x.permute(0, 2, 3, 1))
+
+
+class HeadedPixels(nn.Module):
+    """A network with outputs at each pixel, and a head: called on (x, y), it gives the mean loss.
+
+    ``x`` and ``y`` have rows, then height, then width. With ``flips``, training mirrors each
+    example at random.
+    """
+
+    def __init__(self, body: nn.Module, head: Head, flips: bool = False):
+        super().__init__()
+        self.body, self.head, self.flips = body, head, flips
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        if self.flips and self.training:
+            mirrored = torch.rand(len(x), 1, 1, device=x.device) < 0.5
+            x, y = x.where(mirrored[..., None], x.flip(2)), y.where(mirrored, y.flip(2))
+        raw = self.body(x)
+        if raw.shape[:-1] != y.shape:
+            raise ValueError(
+                f"The network's maps are {tuple(raw.shape[:-1])} and the targets "
+                f"{tuple(y.shape)}. Resize the targets to match."
+            )
+        # Laid out so that each output is contiguous along the pixels, which vectorises the head.
+        return self.head.loss(raw.flatten(0, -2).T.contiguous().T, y.flatten()).mean()

@@ -1,0 +1,92 @@
+"""A training run's state on disk, from which a killed run goes on as if it had not stopped."""
+
+import hashlib
+import io
+import os
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..distributions.base import Array
+from ..storage import to_json, write_atomically
+from .members import Members
+
+FORMAT_VERSION = 1
+
+
+def signature(module: nn.Module, data: Sequence[Tensor], *settings: Any) -> str:
+    """A hash of what defines a run: the untrained module, the data and the settings."""
+    plain = (bool, int, float, str)
+    options = [
+        {k: v for k, v in vars(part).items() if isinstance(v, plain) and k != "training"}
+        for part in module.modules()
+    ]
+    digest = hashlib.sha256(to_json([repr(module), options, settings]).encode())
+    for tensor in (*module.parameters(), *module.buffers(), *data):
+        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+class Checkpoint:
+    """One file, rewritten whole after each epoch. Reading it runs no code from it."""
+
+    def __init__(self, path: str | os.PathLike, members: Members, run: str):
+        if members.stacked:
+            raise ValueError(
+                "A checkpoint holds one network, not a stack. To resume stacks, record them "
+                "with runs.Lab.grid."
+            )
+        self.path, self.members, self.run = Path(path), members, run
+        self.moments = members.groups[0].moments
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+
+    def write(self, training: list[Array], validation: list[Array]) -> None:
+        """Save the weights, the best ones, Adam, the random streams and the losses so far."""
+        members, stream = self.members, io.BytesIO()
+        cuda = members.device.type == "cuda"
+        order = members.shufflers[0].bit_generator.state
+        state = {
+            "format": FORMAT_VERSION,
+            "run": self.run,
+            "weights": members.module.state_dict(),
+            "best": members.best,
+            "moments": self.moments,
+            "steps": members.steps,
+            "order": order | {"state": {"state": order["state"]["state"].tolist()}},
+            "cpu": torch.get_rng_state(),
+            "cuda": torch.cuda.get_rng_state(members.device) if cuda else None,
+            "losses": np.array([training, validation]).tolist(),
+        }
+        torch.save(state, stream)
+        write_atomically(self.path, stream.getvalue())
+
+    def resume(self) -> list[tuple[Array, Array]]:
+        """Take up the saved state, if any; give each finished epoch's two losses."""
+        if not self.path.exists():
+            return []
+        members, cure = self.members, "Delete it to start again, or give another path."
+        try:
+            state = torch.load(self.path, "cpu", weights_only=True)
+            newer, run = state["format"] > FORMAT_VERSION, state["run"]
+        except (RuntimeError, OSError, EOFError, LookupError, TypeError, pickle.UnpicklingError):
+            raise ValueError(f"{self.path} is damaged, or is not a checkpoint. {cure}") from None
+        if newer:
+            raise ValueError(f"{self.path} was written by a newer uqlib. Upgrade uqlib.")
+        if run != self.run:
+            raise ValueError(
+                f"{self.path} is from a run with another network, seed, schedule or data. {cure}"
+            )
+        members.module.load_state_dict(state["weights"])
+        members.best, members.steps = state["best"], state["steps"]
+        for own, saved in zip(self.moments, state["moments"]):
+            own.copy_(saved)
+        members.shufflers[0].bit_generator.state = state["order"]
+        torch.set_rng_state(state["cpu"])
+        if members.device.type == "cuda" and state["cuda"] is not None:
+            torch.cuda.set_rng_state(state["cuda"], members.device)
+        return list(zip(*np.array(state["losses"])))
