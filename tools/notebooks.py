@@ -53,6 +53,8 @@ def execute(path: Path) -> None:
             if output.get("name") == "stderr" and "Warning" in output.text:
                 print(output.text, file=sys.stderr)
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        if "photo" in cell.metadata.get("tags", ()):  # the data's photos are not ours to publish
+            cell.outputs = []
     notebook.metadata.pop("widgets", None)
     notebook.metadata["uqlib"] = {"code": code_hash(notebook), "profile": "paper"}
     nbformat.write(notebook, path)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
+from scipy.stats import rankdata
 from sklearn.metrics import mean_absolute_error as mae
 from sklearn.metrics import r2_score as r2
 from sklearn.metrics import roc_auc_score as auroc
@@ -26,6 +27,7 @@ __all__ = [
     "crps",
     "ece",
     "ece_floor",
+    "edge_correlation",
     "interval_score",
     "mae",
     "morans_i",
@@ -169,6 +171,21 @@ def ause(errors: ArrayLike, uncertainty: ArrayLike) -> float:
     """
     _, model, oracle = sparsification(errors, uncertainty)
     return float(np.mean(model - oracle))
+
+
+def edge_correlation(maps: ArrayLike, images: ArrayLike) -> float:
+    """Spearman's correlation of each map with the size of its image's gradient, averaged.
+
+    Both are (n, height, width). A constant map or image counts as 0.
+    """
+    if np.ndim(images) != 3:
+        raise ValueError(f"images has shape {np.shape(images)}. Give (n, height, width).")
+    images = _array("images", images, np.shape(images))
+    both = _array("maps", maps, images.shape), np.hypot(*np.gradient(images, axis=(1, 2)))
+    ranks = [rankdata(own.reshape(len(own), -1), axis=1) for own in both]
+    first, second = (own - own.mean(1, keepdims=True) for own in ranks)
+    spread = np.sqrt((first**2).sum(1) * (second**2).sum(1))
+    return float(np.mean((first * second).sum(1) / np.where(spread, spread, 1)))
 
 
 class Moran(NamedTuple):

@@ -29,6 +29,7 @@ METHODS = {
     "rba": ("RBA", "#CC79A7"),
     "bdl": ("Bayesian MLP", "#56B4E9"),
     "gp": ("Gaussian process", "#666666"),
+    "embedded": ("Ensemble + embedding", "#005A41"),
     "interval": ("IntervalRegressor", "#332288"),
 }
 NAMES = {key: name for key, (name, _) in METHODS.items()}
@@ -150,3 +151,50 @@ def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
     figure.supxlabel("our mean minus the paper's, in half-widths of its band", size="medium")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return list(axes[0])
+
+
+def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any]) -> Any:
+    """A grid of images, ``rows[row][column]``. ``ranges`` gives a column its (low, high).
+
+    Any other column runs from each map's 1st to its 99th percentile.
+    """
+    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
+    size = (1.55 * len(columns) + 0.4, 1.25 * len(rows) + 0.5)
+    _, axes = plt.subplots(len(rows), len(columns), figsize=size, squeeze=False)
+    for line, (label, row) in zip(axes, rows.items()):
+        line[0].set_ylabel(label, size="small")
+        for ax, column in zip(line, columns):
+            if column in row:
+                low, high = ranges.get(column) or np.percentile(np.asarray(row[column]), [1, 99])
+                colours = "viridis" if column in ranges else "magma"
+                ax.imshow(row[column], colours, vmin=low, vmax=high)
+            ax.set(xticks=[], yticks=[], frame_on=False)
+    for ax, column in zip(axes[0], columns):
+        ax.set_title(column, size="small")
+    return axes
+
+
+def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
+    """Each method's scores on two sets, ``scores[method][set]``: three views of their overlap.
+
+    The first set is drawn solid. The histogram is of the last method.
+    """
+    figure, (curves, boxes, bars) = plt.subplots(1, 3, figsize=(10, 3.4))
+    for place, (method, sets) in enumerate(scores.items()):
+        colour = COLOURS.get(method, f"C{place}")
+        for second, values in enumerate(sets.values()):
+            line = {"color": colour, "linestyle": "--" if second else "-"}
+            curves.ecdf(values, label=None if second else NAMES.get(method, method), **line)
+            parts = {f"{part}props": line for part in ("box", "whisker", "cap", "median")}
+            at, dots = [place + 0.36 * second - 0.18], {"markersize": 2, "markeredgecolor": colour}
+            boxes.boxplot(values, positions=at, widths=0.3, flierprops=dots, **parts)
+    edges = np.histogram_bin_edges(np.concatenate(list(sets.values())), 30).tolist()
+    for second, (name, values) in enumerate(sets.items()):
+        look = {"color": colour, "linestyle": "--" if second else "-", "linewidth": 1.5}
+        bars.hist(values, edges, density=True, histtype="step", label=name, **look)
+    names = [NAMES.get(method, method).replace(" ", "\n") for method in scores]
+    curves.set(xlabel=label, ylabel="share of images below")
+    boxes.set(xticks=range(len(names)), xticklabels=names, ylabel=label)
+    bars.set(xlabel=label, ylabel="density", title=NAMES.get(method, method))
+    figure.legend(loc="outside upper center", ncols=5)
+    return curves, boxes, bars

@@ -1,4 +1,9 @@
-"""Prose whose numbers are computed."""
+"""Prose whose numbers are computed, and a chapter's entries in the book's scorecard."""
+
+import json
+from collections.abc import Mapping
+
+import pandas as pd
 
 
 def say(text: str) -> None:
@@ -6,3 +11,24 @@ def say(text: str) -> None:
     from IPython.display import Markdown, display  # only notebooks have IPython
 
     display(Markdown(text))
+
+
+def score_card(
+    paper: str,
+    scale: str,
+    findings: Mapping[str, tuple[str, str, str]],
+    numbers: pd.DataFrame | None = None,
+) -> None:
+    """Show a chapter's findings as a table, and leave them in its output for the scorecard.
+
+    ``findings`` maps a figure or table to its claim, what we found, and the verdict. ``numbers``
+    is from :func:`compare`, and ``scale`` says what ran.
+    """
+    from IPython.display import display
+
+    rows = [[item, *(" ".join(text.split()) for text in own)] for item, own in findings.items()]
+    header = [["", "the paper", "we found", "verdict"], ["---"] * 4]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in header + rows)
+    cells = [] if numbers is None else json.loads(numbers.to_json(orient="records"))
+    entry = {"paper": paper, "scale": scale, "findings": rows, "numbers": cells}
+    display({"text/markdown": table}, raw=True, metadata={"scorecard": entry})

@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,7 +37,21 @@ class StaleRecordsError(RuntimeError):
     """The library no longer gives the numbers that the published records were made with."""
 
 
-def _job(run: Run, case: Record, seeds: list[int], key: str) -> Record:
+_checkpoints: ContextVar[Path | None] = ContextVar("checkpoints", default=None)
+
+
+def checkpoint(name: str) -> Path | None:
+    """A path for ``train(checkpoint=...)`` that belongs to the job that is running.
+
+    It lies beside your records, and is deleted once the job is recorded. It is ``None`` where
+    nothing is recorded, as in the quick profile.
+    """
+    folder = _checkpoints.get()
+    return folder / f"{name}.checkpoint" if folder else None
+
+
+def _job(run: Run, case: Record, seeds: list[int], key: str, checkpoints: Path | None) -> Record:
+    token = _checkpoints.set(checkpoints)
     start, record = time.perf_counter(), {"key": key, "case": case, "seeds": seeds}
     try:
         rows = json.loads(to_json(list(run(seeds, **case))))
@@ -44,6 +61,8 @@ def _job(run: Run, case: Record, seeds: list[int], key: str) -> Record:
             )
     except Exception as error:
         return record | {"error": error, "traceback": traceback.format_exc()}
+    finally:
+        _checkpoints.reset(token)
     return record | records.provenance(time.perf_counter() - start) | {"rows": rows}
 
 
@@ -56,6 +75,10 @@ def _agree(old: Any, new: Any) -> bool:
     if isinstance(old, dict) and isinstance(new, dict):
         return old.keys() == new.keys() and all(_agree(old[key], new[key]) for key in old)
     if isinstance(old, list) and isinstance(new, list):
+        with suppress(TypeError, ValueError):  # arrays are rounded, so judge each one whole
+            before, after = (np.nan_to_num(np.array(own, float)) for own in (old, new))
+            limit = 2e-3 * np.linalg.norm(before) + 1e-5
+            return before.shape == after.shape and bool(np.linalg.norm(after - before) <= limit)
         return len(old) == len(new) and all(map(_agree, old, new))
     if isinstance(old, float) and isinstance(new, float):
         return bool(np.isclose(old, new, rtol=2e-3, atol=1e-5, equal_nan=True))
@@ -122,16 +145,20 @@ class Lab:
         keys = [fingerprint(code, sorted(case.items())) for case in cases]
         to_json(cases)  # fails now, not after the training, if a setting cannot be recorded
         folders, era = self._usable(name, run, code, probe)
+        resumes = self.profile == "paper" and not self.fresh
         done: dict[tuple[str, int], Record] = {}
-        for folder, tag in folders if self.profile == "paper" and not self.fresh else ():
+        for folder, tag in folders if resumes else ():
             for key in keys:
                 for record in records.read(folder, f"{tag}{key}-*.json"):
                     done.update({(key, seed): record for seed in record["seeds"]})
 
+        def stem(key: str, seeds: list[int]) -> Path:
+            return self.folder / name / f"{era}{key}-{fingerprint(seeds)[:6]}"
+
         # Blocks do not depend on what is done, so a resumed grid stacks the same seeds together.
         blocks = [seeds[start : start + stack] for start in range(0, len(seeds), stack)]
         jobs = [
-            joblib.delayed(_job)(run, case, missing, key)
+            joblib.delayed(_job)(run, case, missing, key, stem(key, missing) if resumes else None)
             for key, case in dict(zip(keys, cases)).items()
             for block in blocks
             if (missing := [seed for seed in block if (key, seed) not in done])
@@ -146,8 +173,9 @@ class Lab:
                 continue
             done.update({(record["key"], seed): record for seed in record["seeds"]})
             if self.profile == "paper":
-                file = f"{era}{record['key']}-{fingerprint(record['seeds'])[:6]}.json"
-                records.write(self.folder / name / file, record)
+                path = stem(record["key"], record["seeds"])
+                records.write(path.with_suffix(".json"), record)
+                shutil.rmtree(path, ignore_errors=True)  # its checkpoints
 
         table = pd.DataFrame(
             case | row

@@ -43,7 +43,6 @@ class Checkpoint:
             )
         self.path, self.members, self.run = Path(path), members, run
         self.moments = members.groups[0].moments
-        self.path.parent.mkdir(parents=True, exist_ok=True)
 
     def write(self, training: list[Array], validation: list[Array]) -> None:
         """Save the weights, the best ones, Adam, the random streams and the losses so far."""
@@ -63,6 +62,7 @@ class Checkpoint:
             "losses": np.array([training, validation]).tolist(),
         }
         torch.save(state, stream)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self.path, stream.getvalue())
 
     def resume(self) -> list[tuple[Array, Array]]:
