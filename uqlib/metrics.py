@@ -36,6 +36,7 @@ __all__ = [
     "r2",
     "rmse",
     "sparsification",
+    "summary",
     "tilted_loss",
 ]
 
@@ -171,6 +172,22 @@ def ause(errors: ArrayLike, uncertainty: ArrayLike) -> float:
     """
     _, model, oracle = sparsification(errors, uncertainty)
     return float(np.mean(model - oracle))
+
+
+def summary(y: ArrayLike, distribution: Predictive, coverage: float = 0.9) -> dict[str, float]:
+    """The usual scores of one target's distribution, by name. Intervals have ``coverage``."""
+    y, centre, interval = _array("y", y), distribution.prediction, distribution.interval(coverage)
+    return {
+        "rmse": rmse(y, centre),
+        "mae": mae(y, centre),
+        "r2": r2(y, centre),
+        "picp": picp(y, interval),
+        "pinaw": pinaw(y, interval),
+        "interval_score": interval_score(y, interval, coverage),
+        "crps": crps(y, distribution),
+        "ece": ece(y, distribution),
+        "ause": ause(y - centre, np.hypot(*distribution.uncertainty)),
+    }
 
 
 def edge_correlation(maps: ArrayLike, images: ArrayLike) -> float:

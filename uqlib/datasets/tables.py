@@ -28,6 +28,18 @@ class Table:
     def __iter__(self) -> Any:
         return iter((self.X, self.y))
 
+    def describe(self) -> pd.DataFrame:
+        """One row: the size, the target with its unit and range, and the source."""
+        row = {
+            "rows": len(self.y),
+            "inputs": self.X.shape[1],
+            "target": self.y.name,
+            "unit": self.unit,
+            "range": f"{self.y.min():.4g} to {self.y.max():.4g}",
+            "source": self.credit,
+        }
+        return pd.DataFrame([row], [""])
+
 
 def _named(names: str, **options: Any) -> dict[str, Any]:
     return {"names": names.split(), **options}

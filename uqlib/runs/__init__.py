@@ -1,8 +1,9 @@
 """A resumable grid of recorded runs, and its comparison with a paper."""
 
+from .contrasts import contrast, in_words, paired_difference, spreads
 from .display import say, score_card
 from .grid import FailedRunsError, Lab, StaleRecordsError, checkpoint
-from .verdicts import compare, paired_difference, reported, side_by_side, verdict
+from .verdicts import compare, reported, side_by_side, verdict
 
 __all__ = [
     "FailedRunsError",
@@ -10,10 +11,13 @@ __all__ = [
     "StaleRecordsError",
     "checkpoint",
     "compare",
+    "contrast",
+    "in_words",
     "paired_difference",
     "reported",
     "say",
     "score_card",
     "side_by_side",
+    "spreads",
     "verdict",
 ]

@@ -10,7 +10,7 @@ from scipy import stats
 
 _KEYS = ["dataset", "method", "metric"]
 _NUMBERS = ["value", "plus_minus", "low", "high"]
-_HIGHER_IS_BETTER = ("r2", "correlation")
+HIGHER_IS_BETTER = ("r2", "correlation")
 _BEST_AT = {"residual_mean": 0.0, "residual_slope": 0.0, "picp": 0.95}
 
 
@@ -62,7 +62,7 @@ def verdict(ours: ArrayLike, claim: Mapping) -> str:
         return "reproduced"
     if (best := _BEST_AT.get(claim["metric"])) is not None:
         return "better" if abs(mean - best) < abs(theirs - best) else "worse"
-    return "better" if (mean > theirs) == (claim["metric"] in _HIGHER_IS_BETTER) else "worse"
+    return "better" if (mean > theirs) == (claim["metric"] in HIGHER_IS_BETTER) else "worse"
 
 
 def compare(
@@ -103,12 +103,3 @@ def side_by_side(comparison: pd.DataFrame) -> pd.DataFrame:
     ]
     varying = [key for key in _KEYS if comparison[key].nunique() > 1] or ["metric"]
     return comparison.assign(ours=ours).set_index(varying)[["paper", "ours", "runs", "verdict"]]
-
-
-def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
-    """The mean of first − second over paired runs, and the half-width of its 95% t-interval."""
-    first, second = np.asarray(first, float), np.asarray(second, float)
-    if first.shape != second.shape or first.size < 2:
-        raise ValueError("A paired difference needs two or more runs, in the same order for both.")
-    gap = first - second
-    return float(gap.mean()), float(stats.t.ppf(0.975, gap.size - 1) * stats.sem(gap))
