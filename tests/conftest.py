@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -6,15 +7,20 @@ from uqlib import datasets
 
 
 @pytest.fixture
-def table():
-    """``datasets.load``, which skips the test if the file cannot be had, except under CI."""
+def needs_data():
+    """Call a loader, and skip the test if its file cannot be had, except under CI."""
 
-    def load(*arguments, **options):
+    def call(loader, *arguments, **options):
         try:
-            return datasets.load(*arguments, **options)
+            return loader(*arguments, **options)
         except datasets.MissingDataError as error:
             if os.environ.get("CI"):
                 raise
             pytest.skip(str(error))
 
-    return load
+    return call
+
+
+@pytest.fixture
+def table(needs_data):
+    return functools.partial(needs_data, datasets.load)

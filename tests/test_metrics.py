@@ -8,6 +8,7 @@ from mapie.metrics.regression import regression_coverage_score
 from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
+import uqlib
 from uqlib import metrics
 from uqlib.distributions import Normal
 
@@ -103,3 +104,23 @@ def test_bad_input_is_refused(call, message):
 def test_a_column_of_targets_is_not_broadcast():
     assert metrics.picp(Y[:, None], INTERVAL) == metrics.picp(Y, INTERVAL)
     assert metrics.crps(Y[:, None], NORMAL) == metrics.crps(Y, NORMAL)
+
+
+def test_edge_correlation_is_spearmans():
+    source = np.random.default_rng(0)
+    images, maps = source.random((3, 6, 7)), source.integers(4, size=(3, 6, 7))
+    edges = [np.hypot(*np.gradient(image)) for image in images]
+    expected = np.mean([stats.spearmanr(a.ravel(), b.ravel())[0] for a, b in zip(maps, edges)])
+    assert metrics.edge_correlation(maps, images) == pytest.approx(expected)
+    assert metrics.edge_correlation(np.ones_like(images), images) == 0
+
+
+def test_the_summary_of_a_standard_normal():
+    n = 20_000
+    y = stats.norm.ppf((np.arange(n) + 0.5) / n)
+    found = metrics.summary(
+        y, uqlib.distributions.Normal(np.zeros(n), np.ones(n), np.zeros(n)), 0.8
+    )
+    expected = {"rmse": 1, "mae": (2 / np.pi) ** 0.5, "r2": 0, "picp": 0.8, "crps": np.pi**-0.5}
+    expected |= {"ece": 0, "interval_score": 20 * stats.norm.pdf(stats.norm.ppf(0.9))}
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-3)

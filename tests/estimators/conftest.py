@@ -11,6 +11,7 @@ SMALL = [
     uqlib.DeepEnsembleRegressor(**MLP, n_members=2),
     uqlib.MCDropoutRegressor(**MLP, head="gaussian", n_passes=3),
     uqlib.BayesianRegressor(**MLP, n_samples=3),
+    uqlib.IntervalRegressor(**MLP, n_folds=3),
     uqlib.GaussianProcessRegressor(n_steps=4),
     uqlib.RBARegressor(
         n_steps=12, width=8, n_heads=2, n_blocks=1, rank=12, n_samples=2, learning_rate=0.02

@@ -18,6 +18,8 @@ MODELS = {
     "ensemble": uqlib.DeepEnsembleRegressor(**SMALL),
     "dropout": uqlib.MCDropoutRegressor(**SMALL, head="gaussian"),
     "bayesian": uqlib.BayesianRegressor(**SMALL),
+    "interval": uqlib.IntervalRegressor(**SMALL),
+    "embedded": uqlib.DeepEnsembleRegressor(**SMALL, n_frequencies=2),
     "rba": uqlib.RBARegressor(n_steps=2, n_samples=2, random_state=0),
 }
 
@@ -53,6 +55,17 @@ def test_an_epoch_stays_on_the_device_and_reads_nothing_back(name):
         batch = members._batch(torch.tensor(rows).to("meta"))
         for mode in (True, False):
             group.module.train(mode)(*batch).sum().backward()
+
+
+def test_the_unet_stays_on_the_device():
+    body = uqlib.networks.UNet(8, 2, extra_layer=True, batch_norm=True, position=True)
+    head = uqlib.networks.EvidentialQuantileHead((0.05, 0.95))
+    network = uqlib.networks.HeadedPixels(body, head, flips=True).to("meta")
+    data = [torch.zeros(4, 16, 16, 3).byte().to("meta"), torch.zeros(4, 16, 16).to("meta")]
+    members = Members(network, data, [0], 2, average=True)
+    with OneDevice():
+        totals = list(members.epoch(members.groups[0], np.arange(4)[None], [0.01] * 2, 0.0))
+    assert [total.is_meta for total in totals] == [True] * 2
 
 
 def test_the_check_catches_a_stray_tensor():
