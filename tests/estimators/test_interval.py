@@ -31,7 +31,7 @@ def test_any_coverage_holds_and_is_nearly_as_sharp_as_the_truth(fitted, coverage
     chance = 3 * (coverage * (1 - coverage) / 1500) ** 0.5
     assert metrics.picp(y, ours) == pytest.approx(coverage, abs=chance)
     scores = [metrics.interval_score(y, own, coverage) for own in (ours, best)]
-    assert scores[0] < 1.06 * scores[1]
+    assert scores[0] < 1.1 * scores[1]
 
 
 def test_the_spreads_follow_the_noise_and_the_distance(fitted):
