@@ -85,7 +85,7 @@ def intervals(
     ax.plot(rank[inside], truth[inside], "k.", markersize=4, label="inside")
     ax.plot(rank[~inside], truth[~inside], "x", color="#D55E00", markersize=5, label="outside")
     ax.set(xlabel="rows, ordered by the middle of their interval", ylabel=label)
-    ax.set_title(f"{coverage:.0%} of {np.size(y):,} true values lie inside their interval")
+    ax.set_title(f"{coverage:.0%} of {len(np.ravel(y)):,} true values lie inside their interval")
     ax.legend(loc="upper left")
     return ax
 
@@ -95,7 +95,7 @@ def calibration(
 ) -> Axes:
     """Observed against promised coverage, with the band that chance allows at each point."""
     ax, nominal = _axes(ax), np.linspace(0, 1, 100)
-    chance = 1.96 * np.sqrt(nominal * (1 - nominal) / np.size(y))
+    chance = 1.96 * np.sqrt(nominal * (1 - nominal) / len(np.ravel(y)))
     ax.fill_between(nominal, nominal - chance, nominal + chance, color="0.88", label="chance (95%)")
     ax.plot([0, 1], [0, 1], "k--", linewidth=0.8)
     for method, distribution in _named(distributions):
@@ -159,7 +159,8 @@ def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any])
     Any other column runs from each map's 1st to its 99th percentile.
     """
     columns = list(dict.fromkeys(name for row in rows.values() for name in row))
-    size = (1.55 * len(columns) + 0.4, 1.25 * len(rows) + 0.5)
+    side = min(1.9, 10 / len(columns))
+    size = (side * len(columns) + 0.5, 0.8 * side * len(rows) + 0.4)
     _, axes = plt.subplots(len(rows), len(columns), figsize=size, squeeze=False)
     for line, (label, row) in zip(axes, rows.items()):
         line[0].set_ylabel(label, size="small")

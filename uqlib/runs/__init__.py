@@ -3,7 +3,7 @@
 from .contrasts import contrast, in_words, paired_difference, spreads
 from .display import say, score_card
 from .grid import FailedRunsError, Lab, StaleRecordsError, checkpoint
-from .verdicts import compare, reported, side_by_side, verdict
+from .verdicts import compare, holds, reported, side_by_side, tally, verdict
 
 __all__ = [
     "FailedRunsError",
@@ -12,6 +12,7 @@ __all__ = [
     "checkpoint",
     "compare",
     "contrast",
+    "holds",
     "in_words",
     "paired_difference",
     "reported",
@@ -19,5 +20,6 @@ __all__ = [
     "score_card",
     "side_by_side",
     "spreads",
+    "tally",
     "verdict",
 ]

@@ -81,7 +81,8 @@ def _agree(old: Any, new: Any) -> bool:
             return before.shape == after.shape and bool(np.linalg.norm(after - before) <= limit)
         return len(old) == len(new) and all(map(_agree, old, new))
     if isinstance(old, float) and isinstance(new, float):
-        return bool(np.isclose(old, new, rtol=2e-3, atol=1e-5, equal_nan=True))
+        # The floor is for statistics near zero, such as a rank correlation.
+        return bool(np.isclose(old, new, rtol=2e-3, atol=3e-4, equal_nan=True))
     return old == new
 
 

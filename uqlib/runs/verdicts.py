@@ -95,6 +95,26 @@ def compare(
     return pd.DataFrame(rows)
 
 
+def tally(comparison: pd.DataFrame) -> str:
+    """A comparison's verdicts, counted.
+
+    >>> tally(pd.DataFrame({"verdict": ["better", "not comparable: other data", "better"]}))
+    '2 better, 1 not comparable'
+    """
+    counts = comparison["verdict"].str.partition(":")[0].value_counts()
+    order = ("reproduced", "better", "worse", "not comparable")
+    return ", ".join(f"{counts[word]} {word}" for word in order if word in counts)
+
+
+def holds(*parts: object) -> str:
+    """The verdict on a claim in words, from whether each of its parts came true.
+
+    >>> holds(True, True), holds(True, False), holds(False)
+    ('reproduced', 'partly reproduced', 'not reproduced')
+    """
+    return "reproduced" if all(parts) else "partly reproduced" if any(parts) else "not reproduced"
+
+
 def side_by_side(comparison: pd.DataFrame) -> pd.DataFrame:
     """A comparison to read: the paper's figure, our mean ± two standard deviations, the verdict."""
     ours = [
