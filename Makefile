@@ -8,7 +8,7 @@ ifneq ($(wildcard ../shared/data),)
 export UQLIB_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: book test install data reproduce bench clean
+.PHONY: book test pages release-check install data reproduce bench clean
 
 book: install  ## Build the book into _build/html
 	$(BIN)/jupyter-book build . --all --warningiserror --keep-going
@@ -21,6 +21,12 @@ test: install  ## Lint, type-check, and run the tests and the notebooks
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks
 
+pages: install  ## Open every page of the built book in a headless browser
+	$(BIN)/pytest -n 2 checks/test_pages.py
+
+release-check: install  ## Install the last commit as users do: slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest checks/test_release.py
+
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
@@ -29,11 +35,12 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(BIN)/python -m pip install -c constraints.txt -e ".[book,test]"
 	touch $@
 
-data: install  ## Download every table into the cache
+data: install  ## Download every data set into the cache
 	$(BIN)/python -m uqlib.datasets
 
 reproduce: install  ## Run notebooks at the paper's scale: [NB=deqr/table2] [FRESH=1] [JOBS=2]
 	$(BIN)/python tools/notebooks.py $(NB) $(if $(filter 1,$(FRESH)),--fresh) $(if $(JOBS),--jobs $(JOBS))
+	$(BIN)/python tools/scorecard.py
 
 ONLY ?= speed scale rba intervals
 PEERS := $(if $(filter speed,$(ONLY)),peers) $(if $(filter intervals,$(ONLY)),trees)

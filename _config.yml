@@ -2,7 +2,7 @@ title: Uncertainty in regression
 author: the uqlib contributors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [".*", "_build", "build", "uqlib-runs", "**.ipynb_checkpoints"]
+exclude_patterns: [".*", "_build", "build", "uqlib-runs", "checks", "**.ipynb_checkpoints"]
 
 execute:
   # Every build runs the chapters that have no profile. The others show their committed outputs.
@@ -16,7 +16,16 @@ execute:
     - notebooks/deqr/disentanglement*
     - notebooks/deqr/regularization*
     - notebooks/deqr/limits*
+    - notebooks/deqr/depth*
+    - notebooks/deqr/pretrained*
     - notebooks/rba/accuracy*
+    - notebooks/rba/energy*
+    - notebooks/rba/household*
+    - notebooks/rba/california*
+    - notebooks/rba/ablation*
+    - notebooks/rba/repeats*
+    - notebooks/rba/yacht*
+    - notebooks/rba/side_by_side*
 
 parse:
   myst_enable_extensions: [colon_fence, dollarmath]
@@ -25,6 +34,13 @@ html:
   use_repository_button: false
   use_issues_button: false
   home_page_in_navbar: true
+
+bibtex_bibfiles: [book/references.bib]
+
+# tools/address.py fills in the two addresses.
+repository:
+  url: ""
+  branch: main
 
 launch_buttons:
   binderhub_url: ""

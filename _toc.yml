@@ -4,6 +4,12 @@ parts:
   - caption: Start here
     chapters:
       - file: notebooks/guide/getting_started
+      - file: book/scorecard
+  - caption: Using the library
+    chapters:
+      - file: notebooks/guide/your_own_data
+      - file: notebooks/guide/which_method
+      - file: notebooks/guide/pytorch
   - caption: Evidential quantile regression
     chapters:
       - file: notebooks/deqr/quantiles
@@ -15,15 +21,26 @@ parts:
       - file: notebooks/deqr/disentanglement
       - file: notebooks/deqr/regularization
       - file: notebooks/deqr/limits
+      - file: notebooks/deqr/depth
+      - file: notebooks/deqr/pretrained
   - caption: Residual Bayesian attention
     chapters:
       - file: notebooks/rba/feedforward
       - file: notebooks/rba/attention
       - file: notebooks/rba/covariance
-      - file: notebooks/rba/accuracy
       - file: book/rba_equations
+      - file: notebooks/rba/accuracy
+      - file: notebooks/rba/energy
+      - file: notebooks/rba/household
+      - file: notebooks/rba/california
+      - file: notebooks/rba/ablation
+      - file: notebooks/rba/repeats
+      - file: notebooks/rba/yacht
+      - file: notebooks/rba/side_by_side
   - caption: Reference
     chapters:
+      - file: book/errata
+      - file: book/notation
       - file: book/install
       - file: book/estimators
       - file: book/data
@@ -31,3 +48,4 @@ parts:
       - file: book/speed
       - file: book/api
       - file: book/contributing
+      - file: book/bibliography

@@ -14,6 +14,8 @@ import torch
 import uqlib
 from uqlib import datasets, metrics
 
+from . import head_to_head
+
 HERE = Path(__file__).parent
 TREES = HERE.parent / ".venv-trees" / "bin" / "python"
 SETS = [*datasets.UCI, "student", "california", "repairs"]
@@ -67,6 +69,7 @@ def main():
         table = pd.DataFrame(measure(name))
         table.to_csv(folder / f"{name}.csv", index=False, float_format="%.5g")
         print(name, table.groupby("method", sort=False).mean(numeric_only=True).iloc[:, 2:])
+    head_to_head.publish()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -10,9 +11,11 @@ import pytest
 import yaml
 
 import uqlib
+from uqlib import runs
 
 ROOT = Path(__file__).parents[1]
 TOOL = runpy.run_path(str(ROOT / "tools" / "notebooks.py"))
+SCORECARD = runpy.run_path(str(ROOT / "tools" / "scorecard.py"))
 every_notebook = pytest.mark.parametrize(
     "path", TOOL["every_notebook"](), ids=lambda path: path.stem
 )
@@ -38,6 +41,55 @@ def test_a_chapter_is_listed_and_the_build_runs_it_unless_it_has_a_profile(path)
     text = path.read_text(encoding="utf-8")
     assert any(fnmatch.fnmatch(name, pattern) for pattern in skipped) == ("runs.Lab(" in text)
     assert ("runs.Lab(" in text) == ("profile: paper" in text)
+
+
+@every_notebook
+def test_a_chapter_reads_outside_the_book_and_keeps_no_photo(path):
+    cells = nbformat.read(path, 4).cells
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert not re.search(r"(```|:::)\{|\{\w+\}`", prose)
+    assert "\nSOURCE = " in cells[1].source
+    assert not any(cell.outputs for cell in cells if "photo" in cell.metadata.get("tags", ()))
+
+
+@pytest.mark.parametrize("paper, figures, tables", [("deqr", 8, 4), ("rba", 13, 8)])
+def test_every_number_figure_and_table_has_a_verdict(paper, figures, tables):
+    found, keys = SCORECARD["entries"](), ["item", "dataset", "method", "metric"]
+    judged = runs.reported(paper).merge(SCORECARD["numbers"](found, paper), "left", keys)
+    assert judged.verdict.str.match("reproduced|better|worse|not comparable: .", na=False).all()
+    items = [row[0] for entry in found if entry["paper"] == paper for row in entry["findings"]]
+    wanted = [f"Fig. {n + 1}" for n in range(figures)] + [f"Table {n + 1}" for n in range(tables)]
+    assert sorted(items) == sorted(wanted)
+
+
+def test_the_scorecard_is_that_of_the_chapters():
+    written = SCORECARD["PAGE"].read_text(encoding="utf-8")
+    assert written == SCORECARD["page"](), "run `python tools/scorecard.py`"
+
+
+def test_the_head_to_head_table_is_that_of_the_benchmark():
+    tool = runpy.run_path(str(ROOT / "benchmarks" / "head_to_head.py"))
+    assert tool["text"]() in [cell.source for cell in nbformat.read(tool["CHAPTER"], 4).cells]
+
+
+def test_one_command_sets_the_address(tmp_path):
+    shutil.copytree(ROOT / "notebooks/guide", tmp_path / "notebooks/guide")
+    for name in ("_config.yml", "CITATION.cff"):
+        shutil.copy(ROOT / name, tmp_path)
+    set_address = runpy.run_path(str(ROOT / "tools" / "address.py"))["set_address"]
+    with pytest.raises(ValueError, match="OWNER/NAME"):
+        set_address("uqlib", tmp_path)
+    address = "https://github.com/OWNER/NAME"
+    for given in (f"{address}-old", f"{address}.git"):
+        set_address(given, tmp_path)
+
+    config = yaml.safe_load((tmp_path / "_config.yml").read_text())
+    assert config["repository"] == {"url": address, "branch": "main"}
+    assert config["launch_buttons"]["colab_url"]
+    assert yaml.safe_load((tmp_path / "CITATION.cff").read_text())["repository-code"] == address
+    notebook = nbformat.read(tmp_path / "notebooks/guide/getting_started.ipynb", 4)
+    assert f'SOURCE = "git+{address}"' in notebook.cells[1].source
+    assert not TOOL["problems"](notebook)
 
 
 def test_records_stay_small():

@@ -4,6 +4,7 @@ import sys
 import matplotlib
 import numpy as np
 import pytest
+import torch
 
 import uqlib
 from uqlib import metrics, plots
@@ -18,8 +19,9 @@ def fitted():
     return uqlib.EvidentialRegressor(max_epochs=3, random_state=0).fit(X, y), X, y
 
 
-def test_intervals_marks_each_miss():
-    ax = plots.intervals([0, 5, 1], [[-1, 1], [0, 2], [1, 3]])
+@pytest.mark.parametrize("kind", [list, torch.tensor])
+def test_intervals_marks_each_miss(kind):
+    ax = plots.intervals(kind([0, 5, 1]), [[-1, 1], [0, 2], [1, 3]])
     assert ax.lines[1].get_ydata().tolist() == [5] and ax.get_title().startswith("67% of 3")
 
 

@@ -1,12 +1,12 @@
-"""``python -m uqlib.datasets`` downloads every table ahead of use."""
+"""``python -m uqlib.datasets`` downloads every table and image archive ahead of use."""
 
 import sys
 
-from .files import SOURCES, MissingDataError, fetch
+from .files import IMAGE_SOURCES, SOURCES, MissingDataError, fetch
 
 if __name__ == "__main__":
     try:
-        for name in SOURCES:
+        for name in (*SOURCES, *IMAGE_SOURCES):
             print(fetch(name))
     except MissingDataError as error:
         sys.exit(str(error))

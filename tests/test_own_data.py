@@ -1,0 +1,62 @@
+"""The chapter "Your own data", with a reader's settings in place of its own."""
+
+from pathlib import Path
+
+import matplotlib
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+
+matplotlib.use("agg")
+NOTEBOOK = Path(__file__).parents[1] / "notebooks/guide/your_own_data.ipynb"
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    """Run the chapter on a European CSV of shop sales, whose last ten targets are blank."""
+    source, n = np.random.default_rng(0), 300
+    table = pd.DataFrame({"receipt": [f"{number:05d}" for number in range(n)]})
+    table["day"] = pd.date_range("2024-01-01", periods=n)
+    table["shop"], table["price"] = source.choice([*"ABCDEFGHIJ"], n), source.random(n).round(2)
+    table["sold"] = (50 * table.price + source.normal(size=n)).round(2).mask(table.index >= n - 10)
+    table.sample(frac=1, random_state=0).to_csv(
+        tmp_path / "a.csv", sep=";", decimal=",", index=False
+    )
+    monkeypatch.chdir(tmp_path)
+
+    def run(**settings):
+        names = {}
+        for cell in nbformat.read(NOTEBOOK, 4).cells:
+            exec(cell.source if cell.cell_type == "code" else "", names)
+            if cell.source.startswith("PATH ="):
+                names.update({"PATH": "a.csv", "TARGET": "sold"} | settings)
+            if cell.source.startswith("MODELS ="):
+                for model in names["MODELS"].values():
+                    model.set_params(n_steps=150, hidden_layer_sizes=(16,))
+        matplotlib.pyplot.close("all")
+        return table, names
+
+    return run
+
+
+@pytest.mark.filterwarnings("ignore:Column 'receipt'")
+@pytest.mark.parametrize("split, by", [("time", "day"), ("group", "shop")])
+def test_the_split_holds_and_the_file_keeps_its_rows(follow, split, by):
+    table, names = follow(SPLIT=split, SPLIT_BY=by)
+    fitting, test = names["fitting"][by], names["test"][by]
+    assert fitting.max() < test.min() if split == "time" else not set(fitting) & set(test)
+
+    saved = pd.read_csv("uqlib-output/predictions.csv", dtype={"receipt": str})
+    saved = saved.sort_values("receipt", ignore_index=True)
+    assert saved.receipt.tolist() == table.receipt.tolist()
+    assert saved.sold_is_predicted.tolist() == table.sold.isna().tolist()
+    np.testing.assert_array_equal(saved.sold[:-10], table.sold[:-10])
+    new = saved[-10:]
+    assert np.abs(new.sold - 50 * new.price).mean() < 6
+    assert new.sold.between(new.sold_lower, new.sold_upper).all()
+
+
+def test_a_wrong_column_name_lists_the_right_ones(follow):
+    with pytest.raises(ValueError, match="no column 'sales'.*'sold'"):
+        follow(TARGET="sales")
