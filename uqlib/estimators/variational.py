@@ -23,8 +23,8 @@ class VariationalRegressor(Regressor):
     Parameters
     ----------
     kl_weight
-        The weight of the KL term. 1 is the true ELBO, under which a small table can collapse to
-        its mean, so the default is tempered.
+        The weight of the KL term. 1 is the true ELBO, under which a small table loses
+        accuracy, so the default is tempered.
     n_steps
         Steps of Adam. By default 1,500, or 15 epochs if that is more.
     n_samples

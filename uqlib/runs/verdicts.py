@@ -115,10 +115,14 @@ def holds(*parts: object) -> str:
     return "reproduced" if all(parts) else "partly reproduced" if any(parts) else "not reproduced"
 
 
+def _digits(value: float, count: int) -> str:
+    return f"{value:.0f}" if abs(value) >= 10 ** (count - 1) else f"{value:#.{count}g}"
+
+
 def side_by_side(comparison: pd.DataFrame) -> pd.DataFrame:
     """A comparison to read: the paper's figure, our mean ± two standard deviations, the verdict."""
     ours = [
-        f"{mean:#.3g}" + ("" if np.isnan(sd) else f" ± {2 * sd:#.2g}")
+        _digits(mean, 3) + ("" if np.isnan(sd) else f" ± {_digits(2 * sd, 2)}")
         for mean, sd in zip(comparison["mean"], comparison["sd"])
     ]
     varying = [key for key in _KEYS if comparison[key].nunique() > 1] or ["metric"]
