@@ -41,11 +41,11 @@ def text():
     accuracy = rmse.interval / rmse.drop(columns="interval").min(axis=1)
     second = {
         "our coverage": coverage,
-        "NGBoost's": held.ngboost.map("{:.1%}".format),
+        "NGBoost's coverage": held.ngboost.map("{:.1%}".format),
         "our RMSE / best trees'": accuracy.map("{:.2f}".format),
         "our fit (s)": seconds.interval.map("{:.0f}".format),
-        "/ NGBoost's": slower.map("{:.1f}".format),
-        "/ LightGBM's": (seconds.interval / seconds.lightgbm_cqr).map("{:.0f}".format),
+        "our time / NGBoost's": slower.map("{:.1f}".format),
+        "our time / LightGBM's": (seconds.interval / seconds.lightgbm_cqr).map("{:.0f}".format),
     }
     uci = score.index.isin(UCI)
     three, fitted = (np.exp(np.log(own[uci]).mean()) for own in ratios.values())

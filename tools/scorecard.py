@@ -39,7 +39,8 @@ def numbers(found: list[dict], paper: str) -> pd.DataFrame:
 
 def table(header: list[str], rows: list) -> str:
     lines = (header, ["---"] * len(header), *rows)
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+    cells = ((" ".join(str(cell).split()) for cell in line) for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
 
 
 def in_order(item: str) -> tuple[str, int]:

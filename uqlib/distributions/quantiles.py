@@ -125,7 +125,7 @@ class LaplaceQuantiles(QuantileGrid):
 class EvidentialQuantiles(LaplaceQuantiles):
     """A normal-inverse-gamma prior at each level. Parameters are (n, levels).
 
-    By Eq. 10 and 11, ``mu`` is γ, ``sigma`` is β/(α − 1), and ``mu_sd``² is β/(ν(α − 1)).
+    By Eq. 10 and 11, ``mu`` is γ, ``sigma`` is β/(α − 1), and ``mu_sd`` is √(β/(ν(α − 1))).
     Multiplying the target by s multiplies β by s and divides ν by it.
     """
 
