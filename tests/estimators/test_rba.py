@@ -19,7 +19,7 @@ Y = np.sin(3 * X[:, 0]) + SD * source.normal(size=3000)
 
 @pytest.fixture(scope="module")
 def fitted():
-    return uqlib.RBARegressor(**SMALL, n_steps=300).fit(X[:2000], Y[:2000])
+    return uqlib.RBARegressor(**SMALL, n_steps=600).fit(X[:2000], Y[:2000])
 
 
 def test_eq_61_to_64_a_known_noise_curve_is_recovered(fitted):

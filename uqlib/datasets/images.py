@@ -124,7 +124,8 @@ def read_images(
             photos.append(_resized(photo, size, border))
             if map_file is not None:
                 value = _decode(map_file, depth=True)
-                if not np.isclose(*(a.shape[0] / a.shape[1] for a in (photo, value)), rtol=0.02):
+                own, wanted = (a.shape[0] / a.shape[1] for a in (photo, value))
+                if not np.isclose(own, wanted, rtol=0.02):
                     raise ValueError(f"{map_file} is not the shape of its photo. Crop both alike.")
                 maps.append(_resized(32 / np.maximum(value, 32).astype(np.float32), size, border))
     return Images(np.array(names), np.stack(photos), np.stack(maps) if depth else None)

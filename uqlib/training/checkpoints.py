@@ -48,7 +48,7 @@ class Checkpoint:
         """Save the weights, the best ones, Adam, the random streams and the losses so far."""
         members, stream = self.members, io.BytesIO()
         cuda = members.device.type == "cuda"
-        order = members.shufflers[0].bit_generator.state
+        order = dict(members.shufflers[0].bit_generator.state)
         state = {
             "format": FORMAT_VERSION,
             "run": self.run,
