@@ -8,7 +8,6 @@ python tools/notebooks.py --fresh --jobs 2 # ignore the records; two jobs at a t
 import argparse
 import hashlib
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -28,8 +27,8 @@ def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
 
 
 def code_hash(notebook: NotebookNode) -> str:
-    code = "\0".join(cell.source for cell in code_cells(notebook))
-    code = re.sub(r"(?m)^SOURCE = .*$", "", code)  # the project's address changes no result
+    """Of every cell but the first, which only installs uqlib and so changes no result."""
+    code = "\0".join(cell.source for cell in code_cells(notebook)[1:])
     return hashlib.sha256(code.encode()).hexdigest()[:16]
 
 
