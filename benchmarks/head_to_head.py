@@ -15,6 +15,10 @@ PEERS = {"ngboost": "NGBoost", "catboost_conformal": "CatBoost", "lightgbm_cqr":
 CROSS = ["catboost_cross_gaussian", "catboost_cross_quantile"]
 
 
+def digits(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
 def markdown(columns):
     table = pd.DataFrame(columns).rename_axis("").reset_index()
     lines = (table.columns, ["---"] * table.shape[1], *table.to_numpy())
@@ -32,7 +36,7 @@ def text():
         "ours / cross-fitted": score.interval / cross,
     }
     scores = {"ours": score.interval, **{name: score[key] for key, name in PEERS.items()}}
-    scores = {k: v.map("{:#.3g}".format) for k, v in (scores | {"cross-fitted": cross}).items()}
+    scores = {k: v.map(digits) for k, v in (scores | {"cross-fitted": cross}).items()}
     first = markdown(scores | {name: own.map("{:.2f}".format) for name, own in ratios.items()})
 
     margin = (2 * np.sqrt(0.9 * 0.1 / ours.test_rows.sum()))[order]
@@ -56,7 +60,7 @@ The interval scores:
 
 Over the {uci.sum()} sets from {order[0]} to {order[uci.sum() - 1]}, the geometric mean of our \
 ratio is **{three:.2f}** against the best of the three, and **{fitted:.2f}** against cross-fitted \
-CatBoost. Our median fit takes {slower[uci].median():.1f} times NGBoost's.
+CatBoost. Our median fit takes {slower[uci].median():.2f} times NGBoost's.
 
 Next come coverage, with two standard errors, the error of the point prediction, and processor \
 time on one thread.
