@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from uqlib.runs.display import markdown_table
+
 
 def best_times(work, rounds=3):
     """Each named function's least time. They take turns, so that drift affects them alike."""
@@ -25,7 +27,7 @@ def report(name, header, rows, note=""):
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     machine = f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
-    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
-    text = "\n".join(lines) + f"\n\n{note} Measured on {machine}, torch {torch.__version__}.\n"
+    table = markdown_table(header, rows)
+    text = f"{table}\n\n{note} Measured on {machine}, torch {torch.__version__}.\n"
     print(text)
     (Path(__file__).parent / "results" / f"{name}.md").write_text(text.replace("\n ", "\n"))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqlib.datasets import UCI
+from uqlib.runs.display import markdown_table
 
 HERE = Path(__file__).parent
 CHAPTER = HERE.parent / "notebooks" / "guide" / "which_method.ipynb"
@@ -21,8 +22,7 @@ def digits(value):
 
 def markdown(columns):
     table = pd.DataFrame(columns).rename_axis("").reset_index()
-    lines = (table.columns, ["---"] * table.shape[1], *table.to_numpy())
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown_table(table.columns, table.to_numpy())
 
 
 def text():

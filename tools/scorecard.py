@@ -6,6 +6,7 @@ import nbformat
 import pandas as pd
 
 from uqlib import runs
+from uqlib.runs.display import markdown_table
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "book" / "scorecard.md"
@@ -37,12 +38,6 @@ def numbers(found: list[dict], paper: str) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"sd": float})
 
 
-def table(header: list[str], rows: list) -> str:
-    lines = (header, ["---"] * len(header), *rows)
-    cells = ((" ".join(str(cell).split()) for cell in line) for line in lines)
-    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
-
-
 def in_order(item: str) -> tuple[str, int]:
     kind, number = item.split()
     return kind, int(number)
@@ -60,14 +55,15 @@ def page() -> str:
         header = ["", "the paper", "we found", "verdict", "ran at"]
         rows = [claims[item] for item in sorted(claims, key=in_order)]
         own = numbers(found, paper)
-        parts += [f"## {title}\n", table(header, rows)]
+        parts += [f"## {title}\n", markdown_table(header, rows) + "\n"]
         parts.append(f"Its {len(own)} reported numbers: {runs.tally(own)}.\n")
         for item in sorted(set(own["item"]), key=in_order):
             cells = own[own["item"] == item]
             labels = cells[["dataset", "method", "metric"]].replace("_", " ", regex=True)
             rows = [(*a, *b) for a, b in zip(labels.values, runs.side_by_side(cells).values)]
             header = ["data", "method", "score", "theirs", "ours", "runs", "verdict"]
-            parts.append(f":::{{dropdown}} {item}: {runs.tally(cells)}\n{table(header, rows)}:::\n")
+            table = markdown_table(header, rows)
+            parts.append(f":::{{dropdown}} {item}: {runs.tally(cells)}\n{table}\n:::\n")
     return "\n".join(parts)
 
 

@@ -1,7 +1,7 @@
 """Prose whose numbers are computed, and a chapter's entries in the book's scorecard."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
@@ -11,6 +11,19 @@ def say(text: str) -> None:
     from IPython.display import Markdown, display  # only notebooks have IPython
 
     display(Markdown(text))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """A table in Markdown, with each cell on one line.
+
+    >>> print(markdown_table(["a", "b"], [[1, "two  words"]]))
+    | a | b |
+    | --- | --- |
+    | 1 | two words |
+    """
+    lines: list[Iterable[object]] = [header, ["---"] * len(header), *rows]
+    cells = ((" ".join(str(cell).split()) for cell in line) for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
 def score_card(
@@ -27,8 +40,7 @@ def score_card(
     from IPython.display import display
 
     rows = [[item, *(" ".join(text.split()) for text in own)] for item, own in findings.items()]
-    header = [["", "the paper", "we found", "verdict"], ["---"] * 4]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in header + rows)
+    table = markdown_table(["", "the paper", "we found", "verdict"], rows)
     cells = [] if numbers is None else json.loads(numbers.to_json(orient="records"))
     entry = {"paper": paper, "scale": scale, "findings": rows, "numbers": cells}
     display({"text/markdown": table}, raw=True, metadata={"scorecard": entry})
