@@ -27,13 +27,16 @@ class Line(nn.Module):
         return (self.body(x) - y).square().mean()
 
 
-def fit(path, fuse=(), y=X**2, **changes):
+def fit(path, fuse=(), y=X**2, restore_best=True, **changes):
     Line.fuse, model = iter(fuse), Line()
     schedule = Schedule(**{"max_epochs": 8, "batch_size": 10, "learning_rate": 0.1} | changes)
-    return model, train(model, (X, y), schedule, validation_rows=range(0, 40, 4), checkpoint=path)
+    options = {"validation_rows": range(0, 40, 4), "checkpoint": path, "restore_best": restore_best}
+    return model, train(model, (X, y), schedule, **options)
 
 
-@pytest.mark.parametrize("changes", [{}, {"average": True}, {"patience": 2}])
+@pytest.mark.parametrize(
+    "changes", [{}, {"average": True}, {"patience": 2}, {"patience": 2, "restore_best": False}]
+)
 def test_a_resumed_run_is_the_unbroken_one(tmp_path, changes):
     whole, history = fit(None, **changes)
     with pytest.raises(RuntimeError, match="cut off"):
@@ -58,7 +61,7 @@ runpy.run_path({__file__!r})["fit"]({str(tmp_path / "run")!r}, steps)"""
 def test_another_runs_file_is_refused_and_kept(tmp_path):
     fit(path := tmp_path / "run")
     content = path.read_bytes()
-    for changes in ({"learning_rate": 0.2}, {"y": X**3}):
+    for changes in ({"learning_rate": 0.2}, {"y": X**3}, {"restore_best": False}):
         with pytest.raises(ValueError, match="another network, seed, schedule or data"):
             fit(path, **changes)
     assert path.read_bytes() == content

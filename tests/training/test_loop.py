@@ -70,6 +70,19 @@ def test_each_member_stops_on_its_own_and_keeps_its_best_weights():
     np.testing.assert_allclose(kept, np.nanmin(history.validation, 1))
 
 
+def test_a_member_can_keep_the_weights_at_which_it_stopped():
+    network, options = stack(range(5), 0.1), {"rows": range(120), "device": "cpu"}
+    schedule = Schedule(200, 4, 32, 0.02)
+    history = train(
+        network, (X, Y), schedule, validation_rows=HELD_OUT, restore_best=False, **options
+    )
+    np.testing.assert_array_equal(history.epochs, history.best_epoch + 5)
+    for seed, epochs in enumerate(history.epochs):
+        unwatched = stack([seed], 0.1)
+        train(unwatched, (X, Y), Schedule(epochs, None, 32, 0.02), seeds=[seed], **options)
+        torch.testing.assert_close(network.outputs(X)[seed], unwatched.outputs(X)[0])
+
+
 class Line(nn.Module):
     def __init__(self, reduce=True):
         super().__init__()

@@ -73,7 +73,7 @@ class History:
 
     training: Array
     validation: Array
-    best_epoch: Array  #: (members,): the epoch, from 0, whose weights were kept
+    best_epoch: Array  #: (members,): the epoch, from 0, that validated best; else the last
 
     @property
     def epochs(self) -> Array:
@@ -116,6 +116,7 @@ def train(
     device: str | torch.device = "auto",
     verbose: bool = False,
     checkpoint: str | os.PathLike | None = None,
+    restore_best: bool = True,
 ) -> History:
     """Train ``module`` in place, and leave it on ``device`` in evaluation mode.
 
@@ -137,6 +138,8 @@ def train(
     checkpoint
         A file for the state after each epoch. The same call, on the same untrained module, goes
         on from there, and ends as an unbroken run would. It is for one network, not a stack.
+    restore_best
+        If false, a member ends with the weights of the epoch at which it stopped.
 
     Examples
     --------
@@ -176,7 +179,8 @@ def train(
         untrained = members.evaluate(sample)
         saved, finished = None, []
         if checkpoint is not None:
-            run = signature(module, data, repr(schedule), list(seeds), trained_on, held_out)
+            plan = repr(schedule) if restore_best else f"{schedule!r}, last weights"
+            run = signature(module, data, plan, list(seeds), trained_on, held_out)
             saved = Checkpoint(checkpoint, members, run)
             finished = saved.resume()
         for epoch in bar:
@@ -191,7 +195,7 @@ def train(
                 validation.append(members.evaluate(held_out) if is_new else finished[epoch][1])
                 better = validation[-1] < best if held_out.size else np.ones(count, bool)
                 best[better], best_epoch[better] = validation[-1][better], epoch
-                members.remember(better & is_new)
+                members.remember((better | (not restore_best)) & is_new)
             if saved and is_new:
                 saved.write(training, validation)
             if schedule.patience is not None:
