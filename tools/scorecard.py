@@ -18,7 +18,7 @@ OPENING = """\
 Every figure and table of both papers, with what it claims and what we found. Each links to its \
 chapter, whose code decides the verdict. A claim in words is *reproduced* if every part of it came \
 true. A number is judged by [one rule](runs.md#verdicts), and ours is a mean ± two standard \
-deviations.
+deviations (one in DEQR's Table 1, [as theirs is](errata.md)).
 """
 
 
@@ -60,7 +60,8 @@ def page() -> str:
         for item in sorted(set(own["item"]), key=in_order):
             cells = own[own["item"] == item]
             labels = cells[["dataset", "method", "metric"]].replace("_", " ", regex=True)
-            rows = [(*a, *b) for a, b in zip(labels.values, runs.side_by_side(cells).values)]
+            beside = runs.side_by_side(cells, 1 if (paper, item) == ("deqr", "Table 1") else 2)
+            rows = [(*a, *b) for a, b in zip(labels.values, beside.values)]
             header = ["data", "method", "score", "theirs", "ours", "runs", "verdict"]
             table = markdown_table(header, rows)
             parts.append(f":::{{dropdown}} {item}: {runs.tally(cells)}\n{table}\n:::\n")

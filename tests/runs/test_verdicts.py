@@ -43,6 +43,7 @@ def test_compare_gives_reasons_and_refuses_missing_values():
         2,
         "reproduced",
     ]
+    assert runs.side_by_side(table, deviations=1).ours.iloc[0] == "0.210 ± 0.014"
     with pytest.raises(ValueError, match="finite"):
         runs.compare(ours.assign(ald_nll=[1, np.nan]), "deqr", "Table 2")
 

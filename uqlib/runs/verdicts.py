@@ -119,10 +119,10 @@ def _digits(value: float, count: int) -> str:
     return f"{value:.0f}" if abs(value) >= 10 ** (count - 1) else f"{value:#.{count}g}"
 
 
-def side_by_side(comparison: pd.DataFrame) -> pd.DataFrame:
-    """A comparison to read: the paper's figure, our mean ± two standard deviations, the verdict."""
+def side_by_side(comparison: pd.DataFrame, deviations: float = 2) -> pd.DataFrame:
+    """To read: the paper's figure, our mean ± so many standard deviations, and the verdict."""
     ours = [
-        _digits(mean, 3) + ("" if np.isnan(sd) else f" ± {_digits(2 * sd, 2)}")
+        _digits(mean, 3) + ("" if np.isnan(sd) else f" ± {_digits(deviations * sd, 2)}")
         for mean, sd in zip(comparison["mean"], comparison["sd"])
     ]
     varying = [key for key in _KEYS if comparison[key].nunique() > 1] or ["metric"]
