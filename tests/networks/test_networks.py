@@ -68,8 +68,7 @@ def test_masks_have_their_rate_and_are_independent_along_every_axis(path):
     def mask():
         if path == "host":
             return noise.fill(torch.empty(shape), 0.1)
-        drawn = [own.on_device(50 * 33, 6554, torch.device("cpu")) for own in noise.streams]
-        return torch.stack(drawn).view(shape).float()
+        return (noise.on_device(50 * 33, torch.device("cpu")) >= 6554 - 2**15).view(shape).float()
 
     masks = torch.stack([mask() for _ in range(40)]).numpy()  # steps, members, rows, units
     assert stats.binomtest(int((masks == 0).sum()), masks.size, 0.1).pvalue > 0.001

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import torch
 from torch import nn
 
 from uqlib import networks, runs
-from uqlib.training import Schedule, seeded, train
+from uqlib.training import Schedule, loop, seeded, train
 
 X = torch.linspace(-1, 1, 40)[:, None]
 
@@ -31,7 +32,7 @@ def fit(path, fuse=(), y=X**2, restore_best=True, **changes):
     Line.fuse, model = iter(fuse), Line()
     schedule = Schedule(**{"max_epochs": 8, "batch_size": 10, "learning_rate": 0.1} | changes)
     options = {"validation_rows": range(0, 40, 4), "checkpoint": path, "restore_best": restore_best}
-    return model, train(model, (X, y), schedule, **options)
+    return model, train(model, (X, y), schedule, checkpoint_seconds=0, **options)
 
 
 @pytest.mark.parametrize(
@@ -109,3 +110,13 @@ def test_averaged_weights_are_those_of_plain_pytorch():
         optimiser.step()
         mean.update_parameters(theirs)
     torch.testing.assert_close(ours.state_dict(), mean.module.state_dict(), atol=1e-4, rtol=0)
+
+
+def test_it_is_written_by_the_clock_and_at_the_end(tmp_path, monkeypatch):
+    Line.fuse, written, epochs = iter(()), [], []
+    real = Schedule.rates
+    monkeypatch.setattr(Schedule, "rates", lambda *given: epochs.append(1) or real(*given))
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: 50 * len(epochs)))
+    monkeypatch.setattr(loop.Checkpoint, "write", lambda _, losses, __: written.append(len(losses)))
+    train(Line(), (X, X**2), Schedule(8), checkpoint=tmp_path / "run")
+    assert written == [3, 6, 8]  # an epoch takes 50 s, and the default is 120

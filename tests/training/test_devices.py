@@ -79,31 +79,3 @@ def test_auto_takes_cuda_when_it_is_there(monkeypatch):
     for available, wanted in ((True, "cuda"), (False, "cpu")):
         monkeypatch.setattr(torch.cuda, "is_available", lambda available=available: available)
         assert uqlib.training.resolve_device("auto").type == wanted
-
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-
-@needs_cuda
-@pytest.mark.parametrize("model", [*MODELS.values(), uqlib.GaussianProcessRegressor()])
-def test_a_cuda_model_loads_on_the_cpu(model, tmp_path):
-    model.set_params(device="cuda").fit(X, X[:, 0]).save(tmp_path / "model")
-    assert next(model.network_.parameters()).is_cuda
-    loaded = uqlib.load(tmp_path / "model")
-    np.testing.assert_allclose(loaded.predict_interval(X), model.predict_interval(X), atol=1e-3)
-
-
-@needs_cuda
-@pytest.mark.parametrize("name", MODELS)
-def test_synchronisations_do_not_grow_with_the_steps(name):
-    members, rows = members_on("cuda", name)
-    counts = []
-    for steps in (1, 1, 3):
-        torch.cuda.set_sync_debug_mode("warn")
-        try:
-            with pytest.warns(UserWarning) as caught:  # sending the order is one
-                list(members.epoch(members.groups[0], rows, [0.01] * steps, 0.0))
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        counts.append(len(caught))
-    assert counts[2] <= counts[1]

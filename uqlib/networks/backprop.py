@@ -4,14 +4,14 @@ Autograd allocates each activation and gradient afresh. For a stack they are lar
 from the operating system, and the page faults then cost more than the arithmetic.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from .mlp import SLOPE, HeadedMLP, StackedMLP
 from .stack import Noise
-
-SLOPE = 0.2  #: of the leaky ReLU
 
 _aten = torch.ops.aten
 
@@ -61,3 +61,48 @@ class Backprop:
                 else:
                     _aten.gelu_backward.grad_input(upstream, gate, grad_input=upstream)
         return torch.bmm(upstream, self.transposed[0]) if to_input else None
+
+
+def is_untouched(module: nn.Module) -> bool:
+    """Whether calling the module runs its class's code alone: no hook, and no replaced method."""
+    hooks = any(value for name, value in vars(module).items() if name.endswith("_hooks"))
+    hooks |= any(weight._backward_hooks for weight in module.parameters(recurse=False))
+    return not hooks and not any(callable(getattr(type(module), n, None)) for n in vars(module))
+
+
+def is_exact_for(network: nn.Module) -> bool:
+    """Whether :func:`written_out` computes what autograd would. A subclass may do anything."""
+    if type(network) is not HeadedMLP or type(network.body) is not StackedMLP:
+        return False
+    body, weights = network.body, list(network.parameters())
+    counted = 2 * (len(body.sizes) - 1) + len(list(network.embedding.parameters()))
+    plain = type(body.noise) is Noise and all(map(is_untouched, (network, body, body.noise)))
+    plain &= body.leaky or not body.dropout
+    return plain and len(weights) == counted and all(w.requires_grad for w in weights)
+
+
+def written_out(network: Any) -> Callable[[Tensor, Tensor], tuple[Tensor, Sequence[Tensor]]]:
+    """The fast step of a ``HeadedMLP``. Only its head and embedding go through autograd."""
+    body, head, embedding, l2 = network.body, network.head, network.embedding, network.l2
+    gradients = [torch.empty_like(weight) for weight in body.parameters()]
+    embedded, embeds = list(embedding.parameters()), type(embedding) is not nn.Identity
+    by_rows: dict[int, tuple[Backprop, Tensor]] = {}
+
+    def differentiate(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        x = embedding(x) if embeds else x
+        if (rows := x.shape[1]) not in by_rows:
+            mean = x.new_full((body.members, rows), 1 / rows)
+            by_rows[rows] = Backprop(body.layers(), rows, gradients), mean
+        backprop, mean = by_rows[rows]
+        raw = backprop.forward(x.detach(), body.leaky, body.noise, body.dropout)
+        loss = head.loss(raw.requires_grad_(), y)
+        mean = mean if loss.shape == mean.shape else torch.full_like(loss, 1 / loss.shape[-1])
+        below = backprop.backward(torch.autograd.grad(loss, raw, mean)[0], bool(embedded))
+        rest = torch.autograd.grad(x, embedded, below, materialize_grads=True) if embedded else ()
+        loss = loss.detach().mean(-1)
+        if l2:
+            torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * l2)
+            loss = network._penalised(loss).detach()
+        return loss, [*gradients, *(own.contiguous() for own in rest)]
+
+    return differentiate

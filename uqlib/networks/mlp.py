@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .backprop import SLOPE, Backprop
 from .heads import Head
 from .stack import Noise, Stacked, generator
+
+SLOPE = 0.2  #: of the leaky ReLU
 
 
 class StackedMLP(Stacked):
@@ -91,7 +92,7 @@ class HeadedMLP(Stacked):
         if next(head.parameters(), None) is not None:
             raise ValueError("A head must have no weights of its own: the MLP holds them all.")
         self.body, self.head, self.l2 = body, head, l2
-        self.embedding = embedding or nn.Identity()
+        self.embedding = nn.Identity() if embedding is None else embedding
 
     def outputs(self, x: Tensor) -> Tensor:
         """The raw outputs, (members, rows, outputs), for the head to read."""
@@ -107,26 +108,11 @@ class HeadedMLP(Stacked):
         return self._penalised(self.head.loss(self.outputs(x), y).mean(-1))
 
     def differentiator(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Sequence[Tensor]]]:
-        """A faster way to what autograd gives: (x, y) to the losses and every weight's gradient."""
-        body, head, layers = self.body, self.head, self.body.layers()
-        gradients = [torch.empty_like(weight) for weight in body.parameters()]
-        embedded = list(self.embedding.parameters())
-        by_rows: dict[int, tuple[Backprop, Tensor]] = {}
+        """A function from (x, y) to the losses and every trainable weight's gradient."""
+        from .backprop import is_exact_for, written_out  # it is built on this module
 
-        def differentiate(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-            rows = y.shape[1]
-            if rows not in by_rows:
-                by_rows[rows] = Backprop(layers, rows, gradients), torch.full_like(y, 1 / rows)
-            backprop, mean = by_rows[rows]
-            x = self.embedding(x) if embedded else x
-            raw = backprop.forward(x.detach(), body.leaky, body.noise, body.dropout)
-            loss = head.loss(raw.requires_grad_(), y)
-            below = backprop.backward(torch.autograd.grad(loss, raw, mean)[0], bool(embedded))
-            rest = torch.autograd.grad(x, embedded, below) if embedded else ()
-            loss = loss.detach().mean(-1)
-            if self.l2:
-                torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * self.l2)
-                loss = self._penalised(loss).detach()
-            return loss, [*gradients, *rest]
+        def plain(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+            loss, weights = self(x, y), [w for w in self.parameters() if w.requires_grad]
+            return loss.detach(), torch.autograd.grad(loss.sum(), weights, materialize_grads=True)
 
-        return differentiate
+        return written_out(self) if is_exact_for(self) and self.training else plain

@@ -26,45 +26,41 @@ class Stacked(nn.Module):
 
 
 class _Stream:
-    """One member's mask entries, drawn for several steps at once to spare the calls."""
+    """One member's mask entries. On the host they are drawn for several steps at once."""
 
     def __init__(self, seed: int):
         self.source = generator(seed, "dropout").bit_generator
-        self.block = torch.empty(0, dtype=torch.uint8)
-        self.used, self.size = 0, 0
-        self.drawn_for: tuple = ()
+        self.block = np.empty(0, np.uint16)
+        #: On a GPU: the states of its stack's generators, and its own place among them.
+        self.states: Any = None
+        self.place = 0
 
-    def on_host(self, count: int, dropped: int) -> Tensor:
-        bits = self.source.random_raw(-(-count // 4)).view(np.uint16)
-        return torch.from_numpy((bits >= dropped).view(np.uint8))
+    def take(self, count: int) -> np.ndarray:
+        """The next 16-bit numbers."""
+        if count > len(self.block):
+            fresh = self.source.random_raw(2 * count).view(np.uint16)
+            self.block = np.concatenate([self.block, fresh]) if len(self.block) else fresh
+        taken, self.block = self.block[:count], self.block[count:]
+        return taken
 
-    def on_device(self, count: int, dropped: int, device: torch.device) -> Tensor:
-        source = torch.Generator("cpu" if device.type == "meta" else device)
-        source.manual_seed(int(self.source.random_raw()) >> 1)
-        bits = torch.empty(count, dtype=torch.int16, device=device)
-        return (bits.random_(-(2**15), 2**15, generator=source) >= dropped - 2**15).byte()
 
-    def take(self, count: int, dropped: int, device: torch.device) -> Tensor:
-        """The next entries: 0 for ``dropped`` of every 65,536, and otherwise 1."""
-        if self.drawn_for != (dropped, device):
-            self.drawn_for, self.used = (dropped, device), self.size
-        if self.used + count > self.size:
-            if device.type == "cpu":
-                fresh = self.on_host(8 * count, dropped)
-            else:
-                fresh = self.on_device(max(count, 2**20), dropped, device)
-            left = self.used < self.size
-            self.block = torch.cat([self.block[self.used :], fresh]) if left else fresh
-            self.used, self.size = 0, len(self.block)
-        self.used += count
-        return self.block[self.used - count : self.used]
+def _splitmix(states: Tensor, count: int) -> Tensor:
+    """The next ``count`` outputs of SplitMix64 from each state, which is advanced in place."""
+    golden, first, second = -0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15
+    z = torch.add(states[:, None], torch.arange(1, count + 1, device=states.device), alpha=golden)
+    states.copy_(z[:, -1])
+    for shift, factor in ((30, first), (27, second), (31, 1)):
+        z ^= (z >> shift) & (2 ** (64 - shift) - 1)
+        z = z * factor if factor != 1 else z
+    return z
 
 
 class Noise(nn.Module):
     """Dropout masks from one stream per member, so that no member's depend on its companions.
 
     Every entry of a mask takes 16 fresh bits, which costs a tenth of ``Tensor.bernoulli_`` on
-    a CPU. The rate is therefore rounded to a multiple of 1/65,536.
+    a CPU. The rate is therefore rounded to a multiple of 1/65,536. On a GPU the bits come from
+    another generator, whose state is a tensor, so that a CUDA graph can advance it.
     """
 
     def __init__(self, seeds: Sequence[int]):
@@ -79,11 +75,31 @@ class Noise(nn.Module):
         """1/(1 − rate), by which a mask keeps its layer's mean."""
         return 2**16 / (2**16 - self._dropped(rate))
 
+    def on_device(self, count: int, device: torch.device) -> Tensor:
+        """Each member's next signed 16-bit numbers, (members, count), in a few kernels."""
+        streams, states = self.streams, self.streams[0].states
+        shared = all(own.states is states and own.place == i for i, own in enumerate(streams))
+        if states is None or not shared or len(states) != len(streams) or states.device != device:
+            states = torch.stack([self._state(own).to(device) for own in streams])
+            for place, own in enumerate(streams):
+                own.states, own.place = states, place
+        return _splitmix(states, -(-count // 4)).view(torch.int16)[:, :count]
+
+    @staticmethod
+    def _state(own: _Stream) -> Tensor:
+        if own.states is None:
+            return torch.tensor(int(own.source.random_raw()) >> 1)
+        return own.states[own.place]
+
     def fill(self, mask: Tensor, rate: float) -> Tensor:
         """Fill ``mask``, (members, ...), with 0 at probability ``rate``, and otherwise 1."""
-        wanted = mask.numel() // len(self.streams), self._dropped(rate), mask.device
-        entries = [stream.take(*wanted) for stream in self.streams]
-        return mask.copy_((torch.cat(entries) if entries[1:] else entries[0]).view_as(mask))
+        count, dropped = mask.numel() // len(self.streams), self._dropped(rate)
+        if mask.device.type != "cpu":
+            kept = self.on_device(count, mask.device) >= dropped - 2**15
+        else:
+            bits = np.concatenate([stream.take(count) for stream in self.streams])
+            kept = torch.from_numpy((bits >= dropped).view(np.uint8))
+        return mask.copy_(kept.view(mask.shape))
 
     def forward(self, like: Tensor, rate: float) -> Tensor:
         """A scaled mask with the shape, type and device of ``like``."""

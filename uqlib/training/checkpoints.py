@@ -33,7 +33,7 @@ def signature(module: nn.Module, data: Sequence[Tensor], *settings: Any) -> str:
 
 
 class Checkpoint:
-    """One file, rewritten whole after each epoch. Reading it runs no code from it."""
+    """One file, rewritten whole each time. Reading it runs no code from it."""
 
     def __init__(self, path: str | os.PathLike, members: Members, run: str):
         if members.stacked:

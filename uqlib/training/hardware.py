@@ -1,6 +1,7 @@
 """Which device to use, and how to get the most from a CPU."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,10 @@ GROUP_WEIGHTS = 1_000_000
 #: oneDNN and several threads. Below them, overhead outweighs the arithmetic.
 WORKER_WORK, LARGE_WORK = 14_000_000, 3_000_000
 
-_default: ContextVar[str] = ContextVar("device", default="auto")
+#: The multiplications in one forward step from which an estimator's ``"auto"`` takes a GPU.
+GPU_WORK = 3_000_000
+
+_default: ContextVar[str | None] = ContextVar("device", default=None)
 
 
 @contextmanager
@@ -31,11 +35,16 @@ def default_device(name: str) -> Iterator[None]:
         _default.reset(token)
 
 
-def resolve_device(name: str | torch.device = "auto") -> torch.device:
-    """The device that ``name`` stands for. ``"auto"`` is CUDA if it is there, else the CPU."""
-    name = _default.get() if name == "auto" else name
+def resolve_device(name: str | torch.device = "auto", work: float = math.inf) -> torch.device:
+    """The device that ``name`` stands for.
+
+    ``"auto"`` is what :func:`default_device` or the variable ``UQLIB_DEVICE`` says. Failing those
+    it is CUDA, if that is there and a step's ``work`` is at least ``GPU_WORK`` multiplications.
+    """
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = _default.get() or os.environ.get("UQLIB_DEVICE") or "auto"
+    if name == "auto":
+        name = "cuda" if work >= GPU_WORK and torch.cuda.is_available() else "cpu"
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -117,6 +118,7 @@ def train(
     verbose: bool = False,
     checkpoint: str | os.PathLike | None = None,
     restore_best: bool = True,
+    checkpoint_seconds: float = 120,
 ) -> History:
     """Train ``module`` in place, and leave it on ``device`` in evaluation mode.
 
@@ -135,9 +137,12 @@ def train(
     seeds
         One for each member. They order the batches. The first also seeds PyTorch's global
         generator for the module's use; its state is restored afterwards.
-    checkpoint
-        A file for the state after each epoch. The same call, on the same untrained module, goes
-        on from there, and ends as an unbroken run would. It is for one network, not a stack.
+    device
+        ``"auto"`` is CUDA whenever it is there, since your code goes on to use the module.
+    checkpoint, checkpoint_seconds
+        A file for the state. It is written at the end, and after any epoch that ends this long
+        after the last write. The same call, on the same untrained module, goes on from there,
+        and on one CPU ends as an unbroken run would. It is for one network, not a stack.
     restore_best
         If false, a member ends with the weights of the epoch at which it stopped.
 
@@ -177,7 +182,7 @@ def train(
         )
         sample = trained_on[:, :: max(1, trained_on.shape[1] // 256)]
         untrained = members.evaluate(sample)
-        saved, finished = None, []
+        saved, finished, written = None, [], time.monotonic()
         if checkpoint is not None:
             plan = repr(schedule) if restore_best else f"{schedule!r}, last weights"
             run = signature(module, data, plan, list(seeds), trained_on, held_out)
@@ -196,10 +201,12 @@ def train(
                 better = validation[-1] < best if held_out.size else np.ones(count, bool)
                 best[better], best_epoch[better] = validation[-1][better], epoch
                 members.remember((better | (not restore_best)) & is_new)
-            if saved and is_new:
-                saved.write(training, validation)
             if schedule.patience is not None:
                 members.retain(epoch - best_epoch < schedule.patience)
+            is_last = not members.active.size or epoch + 1 == schedule.max_epochs
+            if saved and is_new and (is_last or time.monotonic() - written >= checkpoint_seconds):
+                saved.write(training, validation)
+                written = time.monotonic()
             if verbose:
                 loss = training[-1][active].mean()
                 bar.set_postfix(members=len(active), loss=f"{loss:.3f}", refresh=False)

@@ -1,9 +1,8 @@
 """The members that are still training: their batches, their Adam state and their best weights."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,52 +10,33 @@ import torch
 from torch import Tensor, nn
 
 from ..distributions.base import Array
-from ..networks.mlp import HeadedMLP
 from ..networks.stack import Stacked, generator, select
+from .graphs import Replay, can_replay
 from .hardware import Plan, fast_products, in_threads, share_out
+from .steps import Adam, gradients_of, member_losses, trainable
 
 #: About this many rows are gathered or evaluated at once, counted over a group's members.
 CHUNK_ROWS = 4096
 
 
-def _weights(module: nn.Module) -> list[Tensor]:
-    return [weight for weight in module.parameters() if weight.requires_grad]
-
-
-@dataclass
 class _Group:
-    ids: Array
-    module: nn.Module
-    moments: list[
-        Tensor
-    ]  # Adam's first moments for each weight, then its second, then any averages
+    """Members that step together. ``moments`` holds Adam's two, then any averaged weights."""
 
-    def loss(self, *batch: Tensor) -> Tensor:
-        loss = self.module(*batch)
-        if loss.numel() != len(self.ids):
-            raise ValueError(
-                f"The module must return one loss for each of its {len(self.ids)} members, and "
-                f"returned shape {tuple(loss.shape)}. Take the mean over the batch."
-            )
-        return loss.reshape(-1)
+    def __init__(self, ids: Array, module: nn.Module, moments: list[Tensor]):
+        self.ids, self.module, self.moments = ids, module, moments
+        weights = trainable(module)
+        self.gradients, self.adam = gradients_of(module, len(ids)), Adam(weights, moments)
+        self.averages, self.total = moments[2 * len(weights) :], weights[0].new_zeros(len(ids))
+        self.row_axis = int(isinstance(module, Stacked))
+        self.replays: dict[int, Replay] = {}
 
-    @cached_property
-    def differentiate(self) -> Callable[..., tuple[Tensor, Any]]:
-        """A function from a batch to the losses and the gradient of each weight."""
-        weights = _weights(self.module)
-        if type(self.module) is HeadedMLP and len(weights) == len(list(self.module.parameters())):
-            return self.module.differentiator()
-
-        def by_autograd(*batch: Tensor) -> tuple[Tensor, Any]:
-            loss = self.loss(*batch)
-            gradients = torch.autograd.grad(loss.sum(), weights, materialize_grads=True)
-            # Adam's kernel reads memory in order, so a gradient must be laid out as its weight.
-            return loss.detach(), [
-                g if g.stride() == w.stride() else torch.empty_like(w).copy_(g)
-                for g, w in zip(gradients, weights)
-            ]
-
-        return by_autograd
+    def step(self, batch: Sequence[Tensor], decay: float, rate: Any, share: Any) -> None:
+        """One step, after which the averages move this ``share`` of the way to the weights."""
+        loss, gradients = self.gradients(*batch)
+        self.total.add_(loss, alpha=batch[0].shape[self.row_axis])
+        self.adam.step(gradients, rate, decay)
+        for average, weight in zip(self.averages, self.adam.weights):
+            average.lerp_(weight, share)
 
 
 class Members:
@@ -77,7 +57,7 @@ class Members:
         self.steps = 0
         # A stack's own weights hold the best so far, while copies of them train.
         self.best = {} if self.stacked else {k: v.clone() for k, v in module.state_dict().items()}
-        moments = [torch.zeros_like(weight) for weight in _weights(module) * (2 + average)]
+        moments = [torch.zeros_like(weight) for weight in trainable(module) * (2 + average)]
         self.groups = [_Group(np.arange(len(seeds)), module, moments)]
         self._regroup(np.ones(len(seeds), bool))
 
@@ -97,8 +77,8 @@ class Members:
         if not self.stacked or not places.size:
             self.groups = old if places.size else []
             return
-        state = [torch.cat(p) for p in zip(*(_weights(g.module) + g.moments for g in old))]
-        split = len(_weights(self.module))
+        state = [torch.cat(p) for p in zip(*(trainable(g.module) + g.moments for g in old))]
+        split = len(trainable(self.module))
         if self.device.type == "cpu":
             size = sum(weight[0].numel() for weight in state[:split])
             self.plan = share_out(len(places), size, self.batch_size)
@@ -106,7 +86,7 @@ class Members:
         for part in np.array_split(places, self.plan.groups):
             module = select(self.module, ids[part].tolist())
             rows = [tensor.detach()[part] for tensor in state]
-            for weight, value in zip(_weights(module), rows):
+            for weight, value in zip(trainable(module), rows):
                 weight.data = value
             self.groups.append(_Group(ids[part], module, rows[split:]))
 
@@ -146,25 +126,27 @@ class Members:
         Once the order of the rows is sent, nothing passes to or from the host.
         """
         order = np.stack([self.shufflers[i].permutation(rows[i]) for i in group.ids])
-        batches = self._batches(torch.from_numpy(order).to(self.device))
-        weights = [weight.detach() for weight in _weights(group.module.train())]
-        first, second, averages = (
-            group.moments[i * len(weights) :][: len(weights)] for i in range(3)
-        )
-        clock = torch.full((), float(self.steps), device=self.device)
-        total = weights[0].new_zeros(len(group.ids))
-        for step, (batch, rate) in enumerate(zip(batches, rates), self.steps):
-            loss, gradients = group.differentiate(*batch)
-            total.add_(loss, alpha=batch[0].shape[1 if self.stacked else 0])
-            # torch.optim's kernel without its wrapper, which costs more than a small step.
-            torch._fused_adamw_(
-                weights, gradients, first, second, [], [clock.add_(1)] * len(weights),
-                lr=rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8,
-                amsgrad=False, maximize=False,
-            )  # fmt: skip
-            if averages:  # polynomial decay, which remembers about the last tenth of the steps
-                torch._foreach_lerp_(averages, weights, 9 / (step + 9))
-            yield total
+        places = torch.from_numpy(order).to(self.device)
+        # Polynomial decay: an average remembers about the last tenth of the steps.
+        numbers = [(rate, 9 / (step + 9)) for step, rate in enumerate(rates, self.steps)]
+        group.module.train()
+        group.adam.clock.fill_(self.steps)
+        group.total.zero_()
+        if can_replay(group.module, self.device):
+            step = partial(self._step_on_device, group, decay)
+            sent = torch.tensor(numbers, dtype=torch.float32, device=self.device)
+            for batch_rows, own in zip(places.split(self.batch_size, 1), sent):
+                if (size := batch_rows.shape[1]) not in group.replays:
+                    group.replays[size] = Replay(batch_rows, own)
+                group.replays[size](step, batch_rows, own)
+                yield group.total
+        else:
+            for batch, (rate, share) in zip(self._batches(places), numbers):
+                group.step(batch, decay, rate, share)
+                yield group.total
+
+    def _step_on_device(self, group: _Group, decay: float, rows: Tensor, numbers: Tensor) -> None:
+        group.step(self._batch(rows), decay, *numbers)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -172,8 +154,7 @@ class Members:
 
         def swap() -> None:
             for group in self.groups:
-                weights = [weight.detach() for weight in _weights(group.module)]
-                for weight, average in zip(weights, group.moments[2 * len(weights) :]):
+                for weight, average in zip(group.adam.weights, group.averages):
                     present = weight.clone()
                     weight.copy_(average)
                     average.copy_(present)
@@ -187,13 +168,13 @@ class Members:
         """Each member's mean loss on its ``rows``, in evaluation mode and in chunks."""
         if not rows.size:
             return np.full(len(self.shufflers), np.nan)
-        totals = []
+        totals, most = [], CHUNK_ROWS * (1 if self.device.type == "cpu" else 32)
         for group in self.groups:
-            size = max(self.batch_size, CHUNK_ROWS // len(group.ids) if self.stacked else 0)
+            size = max(self.batch_size, most // len(group.ids) if self.stacked else 0)
             chunks = torch.from_numpy(rows[group.ids]).to(self.device).split(size, 1)
-            group.module.eval()
+            loss = partial(member_losses, group.module.eval(), len(group.ids))
             with fast_products(self.plan.large):
-                losses = [group.loss(*self._batch(chunk)) * chunk.shape[1] for chunk in chunks]
+                losses = [loss(*self._batch(chunk)) * chunk.shape[1] for chunk in chunks]
             totals.append(torch.stack(losses).sum(0))
         return self._gather(totals, rows.shape[1])
 
@@ -203,9 +184,9 @@ class Members:
         for group in self.groups:
             chosen = np.flatnonzero(better[group.ids])
             if chosen.size and self.stacked:
+                ids, places = torch.tensor(np.stack([group.ids[chosen], chosen])).to(self.device)
                 for best, weight in zip(self.module.parameters(), group.module.parameters()):
-                    for place in chosen:
-                        best[group.ids[place]] = weight[place]
+                    best.index_copy_(0, ids, weight.index_select(0, places))
             elif chosen.size:
                 self.best = {k: v.clone() for k, v in self.module.state_dict().items()}
 
