@@ -43,6 +43,7 @@ def of(text, path):
         ("* 5", "* 6", True),
         ("power=2", "power=3", True),
         ("RATE**", "RATE*", True),
+        ("for _ in", "for other in", False),
         ("0), 1", "0), 2", False),
         ("Words.", "Other words.", False),
         ("  # a comment", "\n\n", False),
@@ -61,3 +62,35 @@ def test_another_process_agrees(tmp_path):
     text = NOTEBOOK + "from uqlib.runs.fingerprint import fingerprint\nprint(fingerprint(run))"
     here = of(text, tmp_path / "a.py")
     assert subprocess.check_output([sys.executable, tmp_path / "a.py"], text=True).strip() == here
+
+
+def test_a_local_variable_counts_by_its_use_and_not_by_its_name(tmp_path):
+    body = "def run(x):\n    a, b = x, 2\n    return [a - b * G for G in range(G)]\nG = 3"
+    same, swapped = body.replace("a", "c").replace("rcnge", "range"), body.replace("a - b", "b - a")
+    first, renamed, changed = (
+        of(text, tmp_path / f"{n}.py") for n, text in enumerate((body, same, swapped))
+    )
+    assert first == renamed != changed
+
+
+@pytest.mark.parametrize(
+    ("script", "whole"),
+    [
+        ("import mine.tools\ndef run(): return mine.tools.used()", False),
+        ("from mine import tools as t\ndef run(): return [t.used() for _ in 'a']", False),
+        ("from mine.tools import used\ndef run(): return used()", False),
+        ("from mine import tools\ndef run(): return getattr(tools, 'used')()", True),
+        ("def run():\n    from mine.tools import used\n    return used()", True),
+        ("def run():\n    from mine import tools\n    return tools.used()", True),
+    ],
+)
+def test_an_edit_in_an_imported_module_counts(tmp_path, monkeypatch, script, whole):
+    module, found = "RATE = 1\ndef used(): return RATE + 2\ndef spare(): return 3\n", []
+    for number, edit in enumerate(["none", "1", "2", "3", "none"]):
+        (folder := tmp_path / str(number) / "mine").mkdir(parents=True)
+        (folder / "tools.py").write_text(module.replace(edit, "9"))
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(folder.parent)
+            found.append(of(script, folder.parent / "script.py"))
+        del sys.modules["mine"], sys.modules["mine.tools"]
+    assert [key != found[0] for key in found[1:]] == [True, True, whole, False]

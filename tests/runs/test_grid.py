@@ -1,7 +1,10 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -147,3 +150,37 @@ def test_jobs_spread_over_a_dask_cluster(lab):
         table = lab.grid("toy", where, CASES, range(4), stack=1)
     assert table.worker.nunique() == 2 and table.y.nunique() == 2
     assert len(list(lab.folder.glob("toy/*.json"))) == 8
+
+
+def test_a_grid_says_what_is_missing_before_it_trains(lab, capsys):
+    runs.Lab("paper", lab.published).grid("toy", product, CASES, range(2))
+    for path in lab.published.glob("toy/*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 3600}))
+    capsys.readouterr()
+    lab.grid("toy", product, CASES, range(2))
+    assert not capsys.readouterr().err
+
+    def edited(seeds, size):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        lab.grid("toy", edited, [*CASES, {"size": 3}], range(4), stack=2)
+    said = capsys.readouterr().err
+    assert "6 of 6 jobs are missing" in said and "4 of them took 4.0 h in all, on cpu" in said
+
+
+def test_drive_is_mounted_in_colab_and_refused_elsewhere(monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.colab", None)
+    with pytest.raises(RuntimeError, match="only in Colab"):
+        runs.on_drive()
+    monkeypatch.setitem(sys.modules, "google.colab", colab := mock.Mock())
+    assert runs.on_drive().as_posix() == "/content/drive/MyDrive/uqlib-runs"
+    colab.drive.mount.assert_called_once_with("/content/drive")
+
+
+def test_a_record_under_its_released_key_is_still_used(lab, capsys):
+    """That key counted the names of local variables. 25d92ba wrote this file."""
+    (folder := lab.folder / "toy").mkdir(parents=True)
+    shutil.copy(next(Path(__file__).with_name("saved").glob("*.json")), folder)
+    assert lab.grid("toy", product, CASES[1:], range(2)).score.tolist() == [0, 3]
+    assert not capsys.readouterr().out

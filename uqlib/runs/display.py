@@ -1,7 +1,9 @@
 """Prose whose numbers are computed, and a chapter's entries in the book's scorecard."""
 
+import inspect
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +13,11 @@ def say(text: str) -> None:
     from IPython.display import Markdown, display  # only notebooks have IPython
 
     display(Markdown(text))
+
+
+def show_code(*parts: Any) -> None:
+    """Show the source of functions, classes or modules that chapters share."""
+    say("```python\n" + "\n\n".join(map(inspect.getsource, parts)) + "```")
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

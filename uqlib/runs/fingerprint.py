@@ -4,13 +4,14 @@ import ast
 import dis
 import functools
 import hashlib
+import importlib.util
 import inspect
 import os
 import re
 import sys
 import textwrap
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,16 +22,43 @@ from sklearn.base import BaseEstimator
 from ..storage import to_json
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield instruction.argval
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from _codes(constant)
 
 
-def _source(function: Any) -> Any:
+def _paths(code: CodeType) -> Iterator[list[str]]:
+    """Each use of a global name, with the attributes taken from it in a row."""
+    for own in _codes(code):
+        path: list[str] = []
+        for step in dis.get_instructions(own):
+            if path and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                path.append(step.argval)
+            elif step.opname != "EXTENDED_ARG":
+                yield from [path] if path else []
+                path = [step.argval] if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") else []
+
+
+def _number_locals(tree: ast.AST, code: CodeType) -> None:
+    """Replace local variables' names by numbers. Arguments keep theirs, which callers use."""
+    nodes = list(ast.walk(tree))
+    kept = {path[0] for path in _paths(code)} | set(code.co_freevars)
+    for node in nodes:
+        if isinstance(node, ast.ClassDef):  # its variables are attributes
+            return
+        if isinstance(node, (ast.Global, ast.Nonlocal)):
+            kept.update(node.names)
+        if not isinstance(node, ast.keyword):  # a name bound as an argument, or by def or import
+            kept.update(str(getattr(node, field, "")) for field in ("arg", "name", "asname"))
+    names = [node for node in nodes if isinstance(node, ast.Name) and node.id not in kept]
+    stored = list(dict.fromkeys(node.id for node in names if isinstance(node.ctx, ast.Store)))
+    for node in names:
+        node.id = str(stored.index(node.id)) if node.id in stored else node.id
+
+
+def _source(function: Any, local_names: bool) -> Any:
     """A function's code without its layout, comments or docstring."""
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
@@ -39,6 +67,8 @@ def _source(function: Any) -> Any:
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and ast.get_docstring(node):
             node.body = node.body[1:] or [ast.Pass()]
+    if not local_names:
+        _number_locals(tree, function.__code__)
     return _tree(tree)
 
 
@@ -55,27 +85,61 @@ def _bytecode(code: CodeType) -> list:
     return [code.co_code.hex(), code.co_names, constants]
 
 
+def _is_installed(name: str, file: str) -> bool:
+    standard = file.startswith(os.path.dirname(os.__file__)) or (not file and name != "__main__")
+    return name.partition(".")[0] == "uqlib" or "-packages" in file or standard
+
+
 def _is_library(value: Any) -> bool:
     name = getattr(value, "__module__", None) or ""
     file = getattr(inspect.getmodule(value), "__file__", None) or ""
-    standard = file.startswith(os.path.dirname(os.__file__)) or (not file and name != "__main__")
-    return name.startswith("uqlib.") or "-packages" in file or (standard and name in sys.modules)
+    return _is_installed(name, file) and (bool(file) or name in sys.modules)
+
+
+def _is_users(value: Any) -> bool:
+    """Whether this is a module of the user's own, whose code may be edited."""
+    if not isinstance(value, ModuleType):
+        return False
+    places = [vars(value).get("__file__"), *vars(value).get("__path__", ())]
+    return not _is_installed(value.__name__, next(filter(None, places), ""))
+
+
+def _imported(function: Any) -> Iterator[ModuleType]:
+    """The user's modules that a function imports in its body."""
+    for code in _codes(function.__code__):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:]):
+            if step.opname == "IMPORT_NAME":
+                name = "." * level.argval + step.argval
+                name = importlib.util.resolve_name(name, function.__globals__.get("__package__"))
+                top = name.partition(".")[0]
+                spec = None if top == "__main__" else importlib.util.find_spec(top)
+                places = [*(spec.submodule_search_locations or ()), spec.origin] if spec else []
+                place = next(filter(None, places), "")
+                if os.path.exists(place) and not _is_installed(top, place):
+                    __import__(name, fromlist=names.argval or ())
+                    yield sys.modules[name]
 
 
 def _reached(function: Any) -> list:
     """The variables that a function uses: global, enclosed, and its arguments' defaults."""
-    names = sorted(set(_global_names(function.__code__)) & set(function.__globals__))
+    own = {f"import {module.__name__}": module for module in _imported(function)}
+    for name, *attributes in _paths(function.__code__):
+        if name in function.__globals__:
+            value = function.__globals__[name]
+            while attributes and _is_users(value) and hasattr(value, attributes[0]):
+                name, value = f"{name}.{attributes[0]}", getattr(value, attributes.pop(0))
+            own[name] = value
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    own = {name: function.__globals__[name] for name in names}
-    return [own, enclosed, function.__defaults__, function.__kwdefaults__]
+    return [dict(sorted(own.items())), enclosed, function.__defaults__, function.__kwdefaults__]
 
 
-def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
+def _describe(value: Any, local_names: bool, seen: tuple[int, ...] = ()) -> Any:
     if value is None or isinstance(value, (bool, int, float, str, range, np.generic)):
         return value
     if id(value) in seen:
         return "recursion"
-    inner = functools.partial(_describe, seen=(*seen, id(value)))
+    inner = functools.partial(_describe, local_names=local_names, seen=(*seen, id(value)))
     if isinstance(value, (list, tuple)):
         return [inner(item) for item in value]
     if isinstance(value, (set, frozenset)):
@@ -91,6 +155,8 @@ def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
         return [value.shape, hashlib.sha256(text.encode()).hexdigest()]
     if isinstance(value, functools.partial):
         return inner([value.func, value.args, value.keywords])
+    if _is_users(value):  # handed on whole, so any part of it may be used
+        return inner({name: own for name, own in vars(value).items() if name[:2] != "__"})
     if inspect.ismodule(value):
         return value.__name__
     if inspect.ismethod(value):
@@ -103,7 +169,7 @@ def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
         if inspect.isclass(value):
             own = {k: v for k, v in vars(value).items() if inspect.isroutine(v) or k[0] != "_"}
             return inner([value.__bases__, own])
-        return [_source(value), inner(_reached(value))]
+        return [_source(value, local_names), inner(_reached(value))]
     if isinstance(value, property):
         return inner(value.fget)
     if isinstance(value, BaseEstimator):
@@ -116,9 +182,10 @@ def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
     return inner([type(value), getattr(value, "__dict__", None) or text])
 
 
-def fingerprint(*values: Any) -> str:
+def fingerprint(*values: Any, local_names: bool = False) -> str:
     """A hash of settings and functions, and of every variable and function that those use.
 
-    Code from an installed library counts by its name alone: probes watch over that.
+    Code from an installed library counts by its name alone: probes watch over that. The names of
+    local variables count only with ``local_names``.
     """
-    return hashlib.sha256(to_json(_describe(values)).encode()).hexdigest()[:12]
+    return hashlib.sha256(to_json(_describe(values, local_names)).encode()).hexdigest()[:12]

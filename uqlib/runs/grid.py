@@ -1,26 +1,25 @@
 """The grid: which runs are missing, running them through joblib, and recording each at once."""
 
+import itertools
 import json
 import os
 import shutil
+import sys
 import time
 import traceback
-import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
-import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
 from ..storage import to_json
-from ..training import default_device
-from . import records
+from . import probes, records
 from .fingerprint import fingerprint
+from .probes import StaleRecordsError as StaleRecordsError
 from .records import Record
 
 T = TypeVar("T")
@@ -31,10 +30,6 @@ class FailedRunsError(RuntimeError):
     """Some jobs failed. The others are recorded, and ``results`` holds them."""
 
     results: pd.DataFrame
-
-
-class StaleRecordsError(RuntimeError):
-    """The library no longer gives the numbers that the published records were made with."""
 
 
 _checkpoints: ContextVar[Path | None] = ContextVar("checkpoints", default=None)
@@ -53,6 +48,7 @@ def checkpoint(name: str) -> Path | None:
 def _job(run: Run, case: Record, seeds: list[int], key: str, checkpoints: Path | None) -> Record:
     token = _checkpoints.set(checkpoints)
     start, record = time.perf_counter(), {"key": key, "case": case, "seeds": seeds}
+    allocations = records.gpu_allocations()
     try:
         rows = json.loads(to_json(list(run(seeds, **case))))
         if {row.get("seed") for row in rows} != set(seeds):
@@ -63,27 +59,31 @@ def _job(run: Run, case: Record, seeds: list[int], key: str, checkpoints: Path |
         return record | {"error": error, "traceback": traceback.format_exc()}
     finally:
         _checkpoints.reset(token)
-    return record | records.provenance(time.perf_counter() - start) | {"rows": rows}
+    seconds, on_gpu = time.perf_counter() - start, records.gpu_allocations() > allocations
+    return record | records.provenance(seconds, on_gpu) | {"rows": rows}
 
 
-def _untimed(row: Record) -> Record:
-    return {name: value for name, value in row.items() if not name.endswith("seconds")}
+def _duration(seconds: float) -> str:
+    unit, size = ("h", 3600) if seconds > 5400 else ("min", 60) if seconds > 90 else ("s", 1)
+    return f"{seconds / size:.{1 if unit == 'h' else 0}f} {unit}"
 
 
-def _agree(old: Any, new: Any) -> bool:
-    """Whether two results are equal, to the rounding of a few steps on another processor."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() == new.keys() and all(_agree(old[key], new[key]) for key in old)
-    if isinstance(old, list) and isinstance(new, list):
-        with suppress(TypeError, ValueError):  # arrays are rounded, so judge each one whole
-            before, after = (np.nan_to_num(np.array(own, float)) for own in (old, new))
-            limit = 2e-3 * np.linalg.norm(before) + 1e-5
-            return before.shape == after.shape and bool(np.linalg.norm(after - before) <= limit)
-        return len(old) == len(new) and all(map(_agree, old, new))
-    if isinstance(old, float) and isinstance(new, float):
-        # The floor is for statistics near zero, such as a rank correlation.
-        return bool(np.isclose(old, new, rtol=2e-3, atol=3e-4, equal_nan=True))
-    return old == new
+def _forecast(missing: Sequence[tuple[Record, list[int]]], folders: Sequence[Path]) -> str:
+    """How long these jobs took when recorded, by whatever code, at the same time for each seed."""
+    known = {
+        to_json(sorted(record["case"].items())): record
+        for folder in folders
+        for record in records.read(folder, "*-*.json")
+        if "case" in record
+    }
+    found = [(known.get(to_json(sorted(case.items()))), len(seeds)) for case, seeds in missing]
+    timed = [(record, count) for record, count in found if record]
+    if not timed:
+        return "No record says how long they take."
+    seconds = sum(record["seconds"] * count / len(record["seeds"]) for record, count in timed)
+    which = "they" if len(timed) == len(missing) else f"{len(timed)} of them"
+    devices = " and ".join(sorted({record["device"] for record, _ in timed}))
+    return f"When recorded, {which} took {_duration(seconds)} in all, on {devices}."
 
 
 class Lab:
@@ -142,27 +142,43 @@ class Lab:
         drift, the library has changed, and the records made before are stale. Results whose names
         end in ``seconds`` may drift.
         """
-        seeds, code = sorted({int(seed) for seed in seeds}), fingerprint(run)
-        keys = [fingerprint(code, sorted(case.items())) for case in cases]
         to_json(cases)  # fails now, not after the training, if a setting cannot be recorded
-        folders, era = self._usable(name, run, code, probe)
+        seeds, own = sorted({int(seed) for seed in seeds}), self.folder / name
+        folders = [self.published / name, own]
+        codes = probes.code_keys(run, folders)
+        keys = [fingerprint(codes[0], sorted(case.items())) for case in cases]
+        eras, era = [probes.Era(folder, "") for folder in folders], ""
+        if probe:
+            eras, now = probes.usable_eras(run, codes, probe, *folders)
+            era = now["era"]
+            if self.profile == "paper" and probes.Era(own, era) not in eras:
+                records.write(own / f"probe-{fingerprint(codes[0], probe)}-{era[:-1]}.json", now)
         resumes = self.profile == "paper" and not self.fresh
         done: dict[tuple[str, int], Record] = {}
-        for folder, tag in folders if resumes else ():
-            for key in keys:
-                for record in records.read(folder, f"{tag}{key}-*.json"):
+        for (folder, prefix), code in itertools.product(eras if resumes else (), codes[::-1]):
+            for key, case in zip(keys, cases):
+                pattern = f"{prefix}{fingerprint(code, sorted(case.items()))}-*.json"
+                for record in records.read(folder, pattern):
                     done.update({(key, seed): record for seed in record["seeds"]})
 
         def stem(key: str, seeds: list[int]) -> Path:
-            return self.folder / name / f"{era}{key}-{fingerprint(seeds)[:6]}"
+            return own / f"{era}{key}-{fingerprint(seeds)[:6]}"
 
         # Blocks do not depend on what is done, so a resumed grid stacks the same seeds together.
         blocks = [seeds[start : start + stack] for start in range(0, len(seeds), stack)]
-        jobs = [
-            joblib.delayed(_job)(run, case, missing, key, stem(key, missing) if resumes else None)
-            for key, case in dict(zip(keys, cases)).items()
+        wanted = dict(zip(keys, cases))
+        todo = [
+            (key, missing)
+            for key in wanted
             for block in blocks
             if (missing := [seed for seed in block if (key, seed) not in done])
+        ]
+        if todo and self.profile == "paper":
+            missing_jobs = [(wanted[key], left) for key, left in todo]
+            self._announce(name, missing_jobs, len(wanted) * len(blocks))
+        jobs = [
+            joblib.delayed(_job)(run, wanted[key], left, key, stem(key, left) if resumes else None)
+            for key, left in todo
         ]
         failed = []
         at_once = int(os.environ.get("UQLIB_JOBS") or 0) or None
@@ -195,35 +211,12 @@ class Lab:
             raise error
         return table
 
-    def _usable(
-        self, name: str, run: Run, code: str, probe: Sequence[Record]
-    ) -> tuple[list[tuple[Path, str]], str]:
-        """The folders and name prefixes of records that are not stale; the prefix for new ones."""
-        folders = [self.published / name, self.folder / name]
-        if not probe:
-            return [(folder, "") for folder in folders], ""
-        start, key = time.perf_counter(), fingerprint(code, probe)
-        with default_device("cpu"):
-            results = [[_untimed(row) for row in run([0], **case)] for case in probe]
-            rows = json.loads(to_json(results))
-            now = records.provenance(time.perf_counter() - start)
-        known = [records.read(folder, f"probe-{key}-*.json") for folder in folders]
-        usable = [
-            (folder, record["era"])
-            for folder, found in zip(folders, known)
-            for record in found
-            if _agree(record["rows"], rows)
-        ]
-        if known[0] and not any(folder == folders[0] for folder, _ in usable):
-            message = (
-                f"The published records of {name} are stale: the library's results have changed."
-            )
-            if os.environ.get("UQLIB_CHECK_RECORDS"):
-                raise StaleRecordsError(f"{message} Undo that change, or run `make reproduce`.")
-            warnings.warn(f"{message} They will not be used.", stacklevel=3)
-        own = [era for folder, era in usable if folder == folders[1]]
-        era = own[0] if own else f"{fingerprint(rows)[:6]}-"
-        if self.profile == "paper" and not own:
-            record = {"era": era, "cases": probe, "rows": rows} | now
-            records.write(folders[1] / f"probe-{key}-{era[:-1]}.json", record)
-        return usable, era
+    def _announce(self, name: str, missing: Sequence[tuple[Record, list[int]]], jobs: int) -> None:
+        """Say what is about to be trained, while there is time to stop it."""
+        lines = [f"{name}: {len(missing)} of {jobs} jobs are missing, and will now be trained."]
+        lines.append(_forecast(missing, [self.published / name, self.folder / name]))
+        if not self.published.is_dir():
+            lines.append(f"The book's records are not here, in {self.published}.")
+        if "google.colab" in sys.modules and "drive" not in self.folder.parts:
+            lines.append("Colab deletes its files when it stops: ON_DRIVE keeps your records.")
+        print(" ".join(lines), file=sys.stderr, flush=True)

@@ -11,20 +11,24 @@ from typing import Any
 import torch
 
 from ..storage import to_json, write_atomically
-from ..training import resolve_device
 
 FORMAT_VERSION = 1
 
 Record = dict[str, Any]
 
 
-def provenance(seconds: float) -> Record:
+def gpu_allocations() -> int:
+    """A count that grows whenever the GPU is used."""
+    used = torch.cuda.is_initialized()
+    return torch.cuda.memory_stats().get("allocation.all.allocated", 0) if used else 0
+
+
+def provenance(seconds: float, on_gpu: bool = False) -> Record:
     """When, on what and for how long a job ran."""
-    device = resolve_device()
     return {
         "finished": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
         "seconds": round(seconds, 2),
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else str(device),
+        "device": torch.cuda.get_device_name() if on_gpu else "cpu",
         "versions": {"python": platform.python_version()}
         | {name: version(name) for name in ("uqlib", "torch", "numpy", "scikit-learn")},
     }
