@@ -8,7 +8,7 @@ ifneq ($(wildcard ../shared/data),)
 export UQLIB_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: book test pages release-check install data reproduce bench clean
+.PHONY: book test pages gpu-check release-check install data reproduce bench clean
 
 book: install  ## Build the book into _build/html
 	$(BIN)/jupyter-book build . --all --warningiserror --keep-going
@@ -20,9 +20,15 @@ test: install  ## Lint, type-check, and run the tests and the notebooks
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks --stand-in-gpu
 
 pages: install  ## Open every page of the built book in a headless browser
 	$(BIN)/pytest -n 2 checks/test_pages.py
+
+# Where uqlib is installed already, as in Colab, this installs and downloads nothing.
+gpu-check:  ## Test and time the CUDA path, and write gpu-report.md
+	@env $(PYTHON) -c "import pytest, uqlib" 2>/dev/null || $(MAKE) install
+	env $(PYTHON) -m benchmarks.gpu
 
 release-check: install  ## Install the last commit as users do: slow
 	OMP_NUM_THREADS=1 $(BIN)/pytest checks/test_release.py
@@ -31,6 +37,7 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --upgrade pip  # 23.0 to 23.2 fail on PyTorch's own index
 	$(BIN)/python -m pip install -c constraints.txt $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
 	$(BIN)/python -m pip install -c constraints.txt -e ".[book,test]"
 	touch $@
@@ -42,14 +49,15 @@ reproduce: install  ## Run notebooks at the paper's scale: [NB=deqr/table2] [FRE
 	$(BIN)/python tools/notebooks.py $(NB) $(if $(filter 1,$(FRESH)),--fresh) $(if $(JOBS),--jobs $(JOBS))
 	$(BIN)/python tools/scorecard.py
 
-ONLY ?= speed scale rba intervals
+ONLY ?= speed scale rba depth intervals
 PEERS := $(if $(filter speed,$(ONLY)),peers) $(if $(filter intervals,$(ONLY)),trees)
 
-bench: install $(PEERS:%=.venv-%/installed)  ## Print the benchmarks: [ONLY=speed|scale|rba|intervals]
+bench: install $(PEERS:%=.venv-%/installed)  ## Print the benchmarks: [ONLY=speed|scale|rba|depth|intervals]
 	for name in $(ONLY); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 .venv-%/installed: benchmarks/%.txt
 	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --upgrade pip
 	.venv-$*/bin/python -m pip install -r $<
 	touch $@
 

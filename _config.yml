@@ -47,9 +47,16 @@ launch_buttons:
   colab_url: ""
 
 sphinx:
+  recursive_update: true
+  local_extensions: {book_site: tools}
   config:
+    # With nothing in the theme's top bar it is left out. Hidden, it would keep the page's two
+    # menu buttons from working, since the theme wires up only the first of each.
+    html_theme_options:
+      navbar_persistent: []
     # Jupyter Book's own list includes sphinx_thebe, whose script fails on every page.
     extensions:
+      - book_site
       - jupyter_book
       - myst_nb
       - sphinx.ext.autodoc

@@ -22,12 +22,15 @@ def best_times(work, rounds=3):
     return best
 
 
-def report(name, header, rows, note=""):
-    """Print a Markdown table, and write it to ``results/``."""
+def machine():
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    machine = f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
+    return f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
+
+
+def report(name, header, rows, note=""):
+    """Print a Markdown table, and write it to ``results/``."""
     table = markdown_table(header, rows)
-    text = f"{table}\n\n{note} Measured on {machine}, torch {torch.__version__}.\n"
+    text = f"{table}\n\n{note} Measured on {machine()}, torch {torch.__version__}.\n"
     print(text)
     (Path(__file__).parent / "results" / f"{name}.md").write_text(text.replace("\n ", "\n"))

@@ -1,15 +1,15 @@
 """The built book in a headless browser, with no network: ``make pages``."""
 
-import functools
-import http.server
 import shutil
-import threading
+import zipfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 import yaml
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+from mirror import serving
 
 ROOT = Path(__file__).parents[1]
 HTML = ROOT / "_build" / "html"
@@ -25,19 +25,11 @@ OVERFLOWING = """() => [...document.querySelectorAll('.bd-article *')].filter(el
 }).map(element => element.outerHTML.slice(0, 100))"""
 
 
-class Quiet(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture(scope="module")
 def site():
     assert HTML.is_dir(), "run `make book` first"
-    handler = functools.partial(Quiet, directory=HTML)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+    with serving(HTML) as address:
+        yield address
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +79,57 @@ def test_search(page, site):
     page.wait_for_selector("ul.search a[href*='student_t.html']")
     page.wait_for_load_state("networkidle")
     assert "Student-t" in page.locator("ul.search").inner_text()
+
+
+def press(page, name):
+    """Press the button that a reader sees."""
+    page.locator(f"button.{name}-toggle:visible").click()
+
+
+@pytest.mark.parametrize("name", ["book/index", "notebooks/deqr/table2"])
+def test_on_a_phone_the_menu_leads_to_another_chapter(page, site, name):
+    page.goto(f"{site}{name}.html")
+    link = page.locator(".bd-docs-nav a[href$='install.html']")
+    expect(link).not_to_be_in_viewport()
+    press(page, "primary")
+    link.click()
+    page.wait_for_url("**/install.html")
+
+
+def test_on_a_phone_the_contents_lead_to_a_section(page, site):
+    page.goto(f"{site}notebooks/deqr/table2.html")
+    link = page.locator(".bd-toc-nav a[href='#verdict']")
+    expect(link).not_to_be_in_viewport()
+    press(page, "secondary")
+    link.click()
+    expect(page.locator("#verdict h2")).to_be_in_viewport()
+    expect(page.locator("dialog[open]")).to_have_count(0)
+
+
+def test_on_a_desktop_the_menu_hides_and_shows_the_chapters(page, site):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(f"{site}notebooks/deqr/table2.html")
+    link = page.locator(".bd-docs-nav a[href$='scorecard.html']")
+    expect(link).to_be_in_viewport()
+    press(page, "primary")
+    expect(link).not_to_be_in_viewport()
+    press(page, "primary")
+    link.click()
+    page.wait_for_url("**/scorecard.html")
+
+
+def test_a_chapter_offers_its_notebook_and_the_project(page, site):
+    page.goto(f"{site}notebooks/rba/energy.html")
+    assert "starts in the" not in page.locator(".bd-article").inner_text()
+    page.locator(".dropdown-download-buttons > button").click()
+    with page.expect_download() as download:
+        page.locator("a.btn-download-project-button").click()
+    assert download.value.suggested_filename == "uqlib-project.zip"
+    assert (
+        "uqlib-project/notebooks/rba/contest.py"
+        in zipfile.ZipFile(download.value.path()).namelist()
+    )
+    notebook = page.request.get(
+        page.locator("a.btn-download-source-button").evaluate("a => a.href")
+    )
+    assert "starts in the `quick` profile" in "".join(notebook.json()["cells"][0]["source"])

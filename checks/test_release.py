@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,16 +11,45 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from mirror import lay_out, serving
+
 ROOT = Path(__file__).parents[1]
 
 
-def run(folder, *command):
+def run(folder, *command, **variables):
     """Run a command with its own environment's programs first, and nothing of this one's."""
-    own = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    own["PATH"] = f"{Path(command[0]).parent}{os.pathsep}{own['PATH']}"
-    done = subprocess.run(command, cwd=folder, env=own, capture_output=True, text=True)
+    ours = (
+        "PYTHONPATH",
+        "VIRTUAL_ENV",
+        "MAKE",
+        "MFLAGS",
+        "OMP_NUM_THREADS",
+        "PYTEST",
+        "UQLIB_DATA",
+    )
+    own = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    places = [
+        place for place in own["PATH"].split(os.pathsep) if Path(sys.prefix, "bin") != Path(place)
+    ]
+    own["PATH"] = os.pathsep.join([str(Path(command[0]).parent), *places])
+    done = subprocess.run(command, cwd=folder, env=own | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
+
+
+@pytest.fixture(scope="module")
+def mirror(tmp_path_factory):
+    """The variables under which a local server answers the downloads."""
+    served, by_hand = (tmp_path_factory.mktemp(name) for name in ("served", "by-hand"))
+    lay_out(served, by_hand)
+    with serving(served) as address:
+        yield {"UQLIB_MIRROR": address, "UQLIB_DATA": str(by_hand), "NO_PROXY": "127.0.0.1"}
+
+
+@pytest.fixture
+def online(mirror, tmp_path):
+    """A machine with an empty cache, which must download what it needs."""
+    return mirror | {"UQLIB_CACHE": str(tmp_path / "cache")}
 
 
 @pytest.fixture
@@ -34,6 +64,7 @@ def like_colab(tmp_path):
     (folder := tmp_path / "empty").mkdir()
     run(folder, sys.executable, "-m", "venv", tmp_path / "venv")
     python, index = tmp_path / "venv/bin/python", os.environ.get("TORCH_INDEX")
+    run(folder, python, "-m", "pip", "install", "--upgrade", "pip")
     pip = (python, "-m", "pip", "install", "-c", ROOT / "constraints.txt")
     run(folder, *pip, "torch", *(("--index-url", index) if index else ()))
     run(folder, *pip, "nbclient", "ipykernel")
@@ -46,12 +77,28 @@ def run_readme(folder, python):
     assert "site-packages" in run(folder, python, "-c", "import uqlib; print(uqlib.__file__)")
 
 
-def run_chapter(folder, python, name, source=""):
-    notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
-    for cell in notebook.cells:
-        cell.source = re.sub(r"(?m)^SOURCE = .*$", f'SOURCE = "{source}"', cell.source)
-    nbformat.write(notebook, folder / "chapter.ipynb")
-    run(folder, python.with_name("jupyter"), "execute", "chapter.ipynb")
+def run_chapter(folder, python, name, source="", **variables):
+    """Run a chapter as it is downloaded, but for an address, and give it with its outputs."""
+    text = (ROOT / "notebooks" / f"{name}.ipynb").read_text(encoding="utf-8")
+    text = re.sub(r'SOURCE = \\".*?\\"', lambda _: f'SOURCE = \\"{source}\\"', text)
+    (path := folder / "chapter.ipynb").write_text(text, encoding="utf-8")
+    run(folder, python.with_name("jupyter"), "execute", "--inplace", path, **variables)
+    return nbformat.read(path, 4)
+
+
+def shown(notebook, kind):
+    return [
+        output.data[kind]
+        for cell in notebook.cells
+        for output in cell.get("outputs", ())
+        if kind in output.get("data", {})
+    ]
+
+
+def test_a_clone_that_downloads_its_data_builds_the_book_and_passes_the_tests(clone, online):
+    make = shutil.which("make")
+    assert "skipped" not in run(clone, make, "book", "test", CI="true", **online).splitlines()[-1]
+    assert Path(online["UQLIB_CACHE"], "depth/nyu_labeled.zip").is_file()
 
 
 def test_the_wheel(clone, like_colab):
@@ -66,19 +113,44 @@ def test_the_wheel(clone, like_colab):
     run_chapter(folder, python, "guide/getting_started")
 
 
-def test_a_lone_notebook_installs_from_git_and_keeps_its_torch(clone, like_colab):
+@pytest.mark.parametrize(("name", "by"), [("deqr/table2", "archive"), ("rba/california", "git")])
+def test_a_lone_chapter_gives_its_page_and_trains(clone, like_colab, online, name, by):
     folder, python = like_colab
     before = run(folder, python, "-m", "pip", "show", "torch").splitlines()[:2]
-    run_chapter(folder, python, "deqr/uncertainty", source=f"git+{clone.as_uri()}")
+    if by == "archive":
+        write = runpy.run_path(str(clone / "tools/book_site.py"))["write_archive"]
+        write(folder / "uqlib-project.zip")
+    source = clone.as_uri() if by == "git" else ""
+    ours = run_chapter(folder, python, name, source, UQLIB_PROFILE="paper", **online)
+    published = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
+    tables = [
+        [t for t in shown(own, "text/html") if "stacked" not in t] for own in (ours, published)
+    ]
+    assert tables[0] == tables[1] != []  # all but a table of timings
+    assert len(shown(ours, "image/png")) == len(shown(published, "image/png"))
+    assert all("probe" in path.name for path in folder.rglob("uqlib-runs/*/*"))  # nothing trained
+
+    quick = run_chapter(folder, python, name, source, **online)
+    assert len(shown(quick, "text/html")) == len(shown(published, "text/html"))
+    assert shown(quick, "text/html") != shown(ours, "text/html")
     assert run(folder, python, "-m", "pip", "show", "torch").splitlines()[:2] == before
     run_readme(folder, python)
 
 
-def test_the_conda_environment_passes_the_tests(clone, tmp_path):
+def test_the_conda_environment_passes_the_tests(clone, tmp_path, online):
     if not (micromamba := shutil.which("micromamba")):
         pytest.skip("needs micromamba")
     run(clone, micromamba, "create", "-y", "-p", tmp_path / "conda", "-f", "environment.yml")
-    assert " passed" in run(clone, tmp_path / "conda/bin/python", "-m", "pytest", "-n", "2")
+    assert " passed" in run(
+        clone,
+        tmp_path / "conda/bin/python",
+        "-m",
+        "pytest",
+        "-n",
+        "2",
+        OMP_NUM_THREADS="1",
+        **online,
+    )
 
 
 def test_the_workflow():

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,17 @@ os.environ["UQLIB_PROFILE"] = "quick"
 os.environ["UQLIB_CHECK_RECORDS"] = "1"  # stale records are an error here, not a warning
 
 _UNAVAILABLE = "(MissingDataError|OSError.*The encoder).*https://"
+_STAND_IN = Path(__file__).parents[1] / "checks" / "start_stand_in.py"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stand-in-gpu", action="store_true", help="pretend that there is a GPU")
+
+
+def pytest_configure(config):
+    """A kernel runs the file that PYTHONSTARTUP names before its first cell."""
+    if config.getoption("--stand-in-gpu", False):
+        os.environ["PYTHONSTARTUP"] = str(_STAND_IN)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,6 +1,7 @@
 """The committed book agrees with its code."""
 
 import fnmatch
+import json
 import re
 import runpy
 import shutil
@@ -48,8 +49,13 @@ def test_a_chapter_reads_outside_the_book_and_keeps_no_photo(path):
     cells = nbformat.read(path, 4).cells
     prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     assert not re.search(r"(```|:::)\{|\{\w+\}`", prose)
-    assert "\nSOURCE = " in cells[1].source
     assert not any(cell.outputs for cell in cells if "photo" in cell.metadata.get("tags", ()))
+
+
+@every_notebook
+def test_a_chapter_has_todays_setup_cell_note_and_request_for_a_gpu(path):
+    TOOL["dress"](dressed := nbformat.read(path, 4), path)
+    assert dressed == nbformat.read(path, 4), "run `python tools/notebooks.py --dress`"
 
 
 @pytest.mark.parametrize("paper, figures, tables", [("deqr", 8, 4), ("rba", 13, 8)])
@@ -88,8 +94,17 @@ def test_one_command_sets_the_address(tmp_path):
     assert config["launch_buttons"]["colab_url"]
     assert yaml.safe_load((tmp_path / "CITATION.cff").read_text())["repository-code"] == address
     notebook = nbformat.read(tmp_path / "notebooks/guide/getting_started.ipynb", 4)
-    assert f'SOURCE = "git+{address}"' in notebook.cells[1].source
+    assert f'SOURCE = "{address}"' in notebook.cells[1].source
     assert not TOOL["problems"](notebook)
+
+
+def test_probes_read_only_data_that_is_the_same_for_everyone():
+    """The images have no checksum, so a probe of a chapter that reads them makes up its own."""
+    for path in TOOL["every_notebook"]():
+        text = path.read_text(encoding="utf-8")
+        for name in re.findall(r'grid\(\\"([\w-]+)', text) if "datasets.nyu" in text else ():
+            (probe,) = (ROOT / "notebooks/results" / name).glob("probe-*")
+            assert all(case["made_up"] for case in json.loads(probe.read_text())["cases"])
 
 
 def test_records_stay_small():

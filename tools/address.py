@@ -31,7 +31,7 @@ def set_address(address: str, root: Path = ROOT) -> None:
     for path in root.glob("notebooks/*/*.ipynb"):
         notebook = nbformat.read(path, 4)
         for cell in notebook.cells:
-            cell.source = re.sub(r"(?m)^SOURCE = .*$", f'SOURCE = "git+{address}"', cell.source)
+            cell.source = re.sub(r'(?m)^SOURCE = ".*?"', f'SOURCE = "{address}"', cell.source)
         nbformat.write(notebook, path)
 
 

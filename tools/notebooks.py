@@ -3,11 +3,13 @@
 python tools/notebooks.py                  # every notebook
 python tools/notebooks.py deqr/table2      # one, or several
 python tools/notebooks.py --fresh --jobs 2 # ignore the records; two jobs at a time
+python tools/notebooks.py --dress          # after a change to tools/setup_cell.py
 """
 
 import argparse
 import hashlib
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -16,6 +18,14 @@ from nbclient import NotebookClient
 from nbformat import NotebookNode
 
 FOLDER = Path(__file__).resolve().parents[1] / "notebooks"
+SETUP = Path(__file__).with_name("setup_cell.py").read_text(encoding="utf-8").strip()
+#: The top of a chapter with profiles, as it is downloaded. The book's page leaves it out.
+NOTE = """\
+> **This notebook starts in the `quick` profile**, a small trial whose numbers mean little. \
+The outputs below, and the book's page, show `paper`. To get those, set `PROFILE = "paper"` in the \
+second code cell: it reads the published records, and trains only what they lack."""
+#: The chapters whose training is large enough to gain from a GPU, and so ask Colab for one.
+ON_GPU = "deqr/(table.|depth|pretrained|disentanglement|regularization|uncertainty|limits)|rba/.*"
 
 
 def every_notebook() -> list[Path]:
@@ -26,9 +36,32 @@ def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
+def has_profile(notebook: NotebookNode) -> bool:
+    return any("runs.Lab(" in cell.source for cell in code_cells(notebook))
+
+
+def dress(notebook: NotebookNode, path: Path) -> None:
+    """Give a notebook what it needs away from the book: the setup cell, the note, and a GPU."""
+    setup, recorded = code_cells(notebook)[0], has_profile(notebook)
+    values = {"SOURCE": re.search(r'(?m)^SOURCE = "(.*?)"', setup.source)[1]}
+    values["CHAPTER"] = path.parent.name if recorded else ""
+    values["EXTRAS"] = "notebooks" + ",pretrained" * (path.stem == "pretrained")
+    setup.source = re.sub(r'(?m)^(\w+) = ".*?"', lambda m: f'{m[1]} = "{values[m[1]]}"', SETUP)
+    if notebook.cells[0].get("id") == "profile-note":
+        del notebook.cells[0]
+    if recorded:
+        note = {"id": "profile-note", "metadata": {"tags": ["remove-cell"]}}
+        notebook.cells.insert(0, nbformat.v4.new_markdown_cell(NOTE, **note))
+    if recorded and re.fullmatch(ON_GPU, f"{path.parent.name}/{path.stem}"):
+        notebook.metadata.update(accelerator="GPU", colab={"gpuType": "T4"})
+
+
 def code_hash(notebook: NotebookNode) -> str:
-    """Of every cell but the first, which only installs uqlib and so changes no result."""
+    """Of every cell but the setup, which changes no result, and the shared code that they name."""
     code = "\0".join(cell.source for cell in code_cells(notebook)[1:])
+    for path in sorted(FOLDER.glob("*/*.py")):
+        if re.search(rf"(?m)^(from|import) {path.stem}\b", code):
+            code += path.read_text(encoding="utf-8")
     return hashlib.sha256(code.encode()).hexdigest()[:16]
 
 
@@ -46,6 +79,7 @@ def problems(notebook: NotebookNode) -> list[str]:
 def execute(path: Path) -> None:
     """Rewrite one notebook with its outputs. If a cell fails, the file is left as it was."""
     notebook = nbformat.read(path, 4)
+    dress(notebook, path)
     resources = {"metadata": {"path": path.parent}}
     NotebookClient(notebook, timeout=None, record_timing=False, resources=resources).execute()
     for cell in code_cells(notebook):
@@ -66,6 +100,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="such as deqr/table2; by default, all")
     parser.add_argument("--fresh", action="store_true", help="ignore the records and train again")
     parser.add_argument("--jobs", default="1", help="how many jobs of a grid run at once")
+    parser.add_argument("--dress", action="store_true", help="only renew the setup cell and note")
     arguments = parser.parse_args()
     known = {path.relative_to(FOLDER).with_suffix("").as_posix(): path for path in every_notebook()}
     names = [name.removeprefix("notebooks/").removesuffix(".ipynb") for name in arguments.names]
@@ -75,7 +110,11 @@ def main() -> None:
     os.environ.update(UQLIB_FRESH=str(int(arguments.fresh)), UQLIB_JOBS=arguments.jobs)
     for name in names or known:
         print(name, flush=True)
-        execute(known[name])
+        if arguments.dress:
+            dress(notebook := nbformat.read(known[name], 4), known[name])
+            nbformat.write(notebook, known[name])
+        else:
+            execute(known[name])
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from .estimators import (
     RBARegressor,
     fit_many,
     load,
+    map_pixels,
     predict_pixels,
 )
 
@@ -32,6 +33,7 @@ __all__ = [
     "fit_many",
     "load",
     "losses",
+    "map_pixels",
     "metrics",
     "networks",
     "predict_pixels",

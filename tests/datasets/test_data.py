@@ -97,6 +97,7 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setitem(files.SOURCES, "toy.csv", (url, hashlib.sha256(b"1,2\n").hexdigest()))
         monkeypatch.setenv("UQLIB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("UQLIB_DATA", str(tmp_path))
+        monkeypatch.delenv("UQLIB_MIRROR", raising=False)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         own.file = served / "toy.csv"
         yield own
@@ -131,3 +132,12 @@ def test_the_data_folder_comes_first_and_is_checked(server, tmp_path):
     (tmp_path / "toy.csv").write_bytes(b"1,")
     with pytest.raises(ValueError, match="checksum"):
         datasets.fetch("toy.csv")
+
+
+def test_a_mirror_answers_for_any_host(server, monkeypatch):
+    (folder := server.file.parent / "host.invalid").mkdir()
+    server.file.rename(folder / "toy.csv")
+    checksum = files.SOURCES["toy.csv"][1]
+    monkeypatch.setitem(files.SOURCES, "toy.csv", ("https://host.invalid/toy.csv", checksum))
+    monkeypatch.setenv("UQLIB_MIRROR", f"http://127.0.0.1:{server.server_port}/")
+    assert datasets.fetch("toy.csv").read_bytes() == b"1,2\n"

@@ -101,3 +101,19 @@ def test_hdf5_is_read_in_batches(tmp_path):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(OSError, match="depth.h5 is missing or broken"):
         datasets.read_hdf5(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "bgr", "colour"),
+    [
+        ("apolloscape_test.h5", None, [30, 20, 10]),
+        ("depth_test.h5", None, [10, 20, 30]),
+        ("renamed.h5", True, [30, 20, 10]),
+        ("apolloscape_test.h5", False, [10, 20, 30]),
+    ],
+)
+def test_apolloscapes_photos_are_stored_blue_first(tmp_path, name, bgr, colour):
+    with h5py.File(tmp_path / name, "w") as file:
+        file["image"] = np.tile(np.uint8([10, 20, 30]), (3, 8, 10, 1))
+        file["depth"] = np.zeros((3, 8, 10, 1), np.uint8)
+    assert (datasets.read_hdf5(tmp_path / name, (4, 5), 2, bgr).photos == colour).all()

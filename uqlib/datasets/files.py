@@ -91,6 +91,7 @@ def fetch(name: str) -> Path:
     """The path of a file of ``SOURCES`` or ``IMAGE_SOURCES``, with any checksum verified.
 
     The cache is the folder that ``UQLIB_CACHE`` names, or the user's usual cache folder.
+    With ``UQLIB_MIRROR``, https://HOST/PATH is downloaded from MIRROR/HOST/PATH.
     """
     url, checksum = {**SOURCES, **IMAGE_SOURCES}[name]
     folder = os.environ.get("UQLIB_DATA")
@@ -101,6 +102,8 @@ def fetch(name: str) -> Path:
                 "or read it on purpose with datasets.load(name, path=...)."
             )
         return own
+    if mirror := os.environ.get("UQLIB_MIRROR"):
+        url = url.replace("https:/", mirror.rstrip("/"), 1)
     cached = Path(os.environ.get("UQLIB_CACHE") or pooch.os_cache("uqlib")).expanduser() / name
     try:
         return Path(pooch.retrieve(url, checksum, cached.name, cached.parent))

@@ -131,26 +131,31 @@ def read_images(
     return Images(np.array(names), np.stack(photos), np.stack(maps) if depth else None)
 
 
-def read_hdf5(path: str | os.PathLike, size: Size = (128, 160), batch: int = 256) -> Images:
+def read_hdf5(
+    path: str | os.PathLike, size: Size = (128, 160), batch: int = 256, bgr: bool | None = None
+) -> Images:
     """One of Amini et al.'s files, read and resized ``batch`` images at a time.
 
     It has the 8-bit arrays ``image`` and ``depth``, channels last. Their ``depth`` is already
-    disparity, with 255 for 1.
+    disparity, with 255 for 1. ``bgr`` says that the photos are stored blue first, as ApolloScape's
+    are; by default that is so if the file's name has "apollo" in it. They are returned as RGB.
     """
     import h5py
 
+    bgr = "apollo" in Path(path).name.lower() if bgr is None else bgr
     try:
         with h5py.File(path, "r") as file:
             image, depth = file.get("image"), file.get("depth")
             if image is None or depth is None or image.shape[:3] != depth.shape[:3]:
                 raise ValueError(f"{path} needs arrays 'image' and 'depth' of matching shapes.")
             if image.dtype != np.uint8 or depth.dtype != np.uint8 or image.shape[3:] != (3,):
-                raise ValueError(f"{path} must hold 8-bit arrays, with RGB channels last.")
+                raise ValueError(f"{path} must hold 8-bit arrays, with three colours last.")
             photos = np.empty((len(image), *size, 3), np.uint8)
             disparity = np.empty((len(image), *size), np.float32)
             for start in range(0, len(image), batch):
                 part = slice(start, start + batch)
                 photos[part] = [_resized(photo, size, 0) for photo in image[part]]
+                photos[part] = photos[part, ..., ::-1] if bgr else photos[part]
                 maps = depth[part].reshape(-1, *depth.shape[1:3]).astype(np.float32) / 255
                 disparity[part] = [_resized(one, size, 0) for one in maps]
     except OSError as error:

@@ -10,7 +10,7 @@ from .mlp import (
     EvidentialRegressor,
     MCDropoutRegressor,
 )
-from .pixels import predict_pixels
+from .pixels import map_pixels, predict_pixels
 from .rba import RBARegressor
 from .variational import BayesianRegressor
 
@@ -26,5 +26,6 @@ __all__ = [
     "Regressor",
     "fit_many",
     "load",
+    "map_pixels",
     "predict_pixels",
 ]

@@ -1,0 +1,57 @@
+"""The stand-in GPU refuses what CUDA refuses, and computes real values."""
+
+import numpy as np
+import pytest
+import torch
+
+import uqlib
+from stand_in_gpu import stand_in_gpu
+
+
+@pytest.fixture(params=["stand-in", "cuda"])
+def gpu(request):
+    """Where there is a real GPU, the same tests hold the stand-in to it."""
+    if request.param == "stand-in":
+        with stand_in_gpu():
+            yield
+    elif torch.cuda.is_available():
+        yield
+    else:
+        pytest.skip("needs a CUDA GPU")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda own, host: own + host,
+        lambda own, host: torch.cat([own[1:], host]),
+        lambda own, host: own.numpy(),
+        lambda own, host: np.asarray(own * 2),
+        lambda own, host: host[own.long()],
+        lambda own, host: torch.nn.Linear(3, 1).to("cuda")(host),
+        lambda own, host: torch.zeros_like(own) * torch.arange(3),
+        lambda own, host: torch.autograd.grad(own.requires_grad_().sum(), own)[0].numpy(),
+    ],
+)
+def test_mistakes_are_refused(gpu, mistake):
+    with pytest.raises((RuntimeError, TypeError), match="device"):
+        mistake(torch.ones(3, device="cuda"), torch.ones(3))
+
+
+def test_what_cuda_allows_is_allowed(gpu):
+    own = torch.arange(3.0).to("cuda")
+    result = own[torch.tensor([2, 0])] * torch.tensor(2.0)
+    assert result.is_cuda and result.device.type == "cuda"
+    assert result.cpu().numpy().tolist() == [4, 0]
+    assert torch.zeros(3).copy_(own).numpy().tolist() == [0, 1, 2]
+
+
+def test_a_fit_gives_the_cpus_numbers_and_cpu_rows_do_not_reach_its_network():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = uqlib.RBARegressor(n_steps=3, n_samples=2, random_state=0)
+    expected = model.set_params(device="cpu").fit(X, X[:, 0]).predict(X)
+    with stand_in_gpu():
+        model.set_params(device="auto").fit(X, X[:, 0])
+        np.testing.assert_allclose(model.predict(X), expected, atol=1e-5)
+        with pytest.raises(RuntimeError, match="same device"):
+            model.network_.outputs(torch.ones(2, 3))
