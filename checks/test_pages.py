@@ -98,7 +98,7 @@ def test_on_a_phone_the_menu_leads_to_another_chapter(page, site, name):
 
 def test_on_a_phone_the_contents_lead_to_a_section(page, site):
     page.goto(f"{site}notebooks/deqr/table2.html")
-    link = page.locator(".bd-toc-nav a[href='#verdict']")
+    link = page.locator(".toc-entry a[href='#verdict']")
     expect(link).not_to_be_in_viewport()
     press(page, "secondary")
     link.click()
@@ -109,13 +109,13 @@ def test_on_a_phone_the_contents_lead_to_a_section(page, site):
 def test_on_a_desktop_the_menu_hides_and_shows_the_chapters(page, site):
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto(f"{site}notebooks/deqr/table2.html")
-    link = page.locator(".bd-docs-nav a[href$='scorecard.html']")
+    link = page.locator(".bd-docs-nav a[href$='search.html']")
     expect(link).to_be_in_viewport()
     press(page, "primary")
     expect(link).not_to_be_in_viewport()
     press(page, "primary")
     link.click()
-    page.wait_for_url("**/scorecard.html")
+    page.wait_for_url("**/search.html")
 
 
 def test_a_chapter_offers_its_notebook_and_the_project(page, site):
