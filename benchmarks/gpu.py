@@ -3,6 +3,7 @@
 It downloads nothing, and writes gpu-report.md, which holds no path and no data.
 """
 
+import os
 import platform
 import re
 import subprocess
@@ -18,7 +19,6 @@ from sklearn.base import clone
 
 import uqlib
 from uqlib.runs.display import markdown_table
-from uqlib.training import graphs
 
 from .common import machine
 
@@ -55,20 +55,20 @@ def timed_fit(model, device, X, y, **changes):
 
 def compare(model, fitting, test):
     """One row of the report, and whether the devices agree."""
-    for device in ("cpu", "cuda"):  # first calls load kernels, and are not timed
-        timed_fit(model, device, fitting[0][:300], fitting[1][:300], n_steps=5)
-    (cpu, cpu_time), (gpu, gpu_time) = (timed_fit(model, d, *fitting) for d in ("cpu", "cuda"))
-    with mock.patch.object(graphs, "ENABLED", False):
-        plain_time = timed_fit(model, "cuda", *fitting)[1]
-    chosen = next(timed_fit(model, "auto", *fitting)[0].network_.parameters()).device.type
-    with tempfile.TemporaryDirectory() as folder:
-        gpu.save(path := Path(folder) / "model")
-        limits = [own.predict_interval(test[0]) for own in (cpu, gpu, uqlib.load(path))]
-    gap = np.abs(limits[1] - limits[2]).max() / test[1].std()
-    scores = [uqlib.metrics.interval_score(test[1], own, 0.9) for own in limits[:2]]
-    ratio = scores[1] / scores[0]
-    speeds = [f"{cpu_time / own:.1f}×" for own in (gpu_time, plain_time)]
-    row = [f"{cpu_time:.1f} s", *speeds, chosen, f"{gap:.0e}", f"{ratio:.3f}"]
+    seconds, scores, gaps = [], [], []
+    for device, fast in (("cpu", "0"), ("cuda", "0"), ("cuda", "1")):
+        with mock.patch.dict(os.environ, UQLIB_FAST_GPU=fast), tempfile.TemporaryDirectory() as own:
+            timed_fit(model, device, *(part[:300] for part in fitting), n_steps=5)  # loads kernels
+            fitted, time_taken = timed_fit(model, device, *fitting)
+            fitted.save(path := Path(own) / "model")
+            here, on_cpu = (each.predict_interval(test[0]) for each in (fitted, uqlib.load(path)))
+        seconds.append(time_taken)
+        scores.append(uqlib.metrics.interval_score(test[1], here, 0.9))
+        gaps.append(np.abs(here - on_cpu).max() / test[1].std())
+    chosen = next(timed_fit(model, "auto", *fitting, n_steps=1)[0].network_.parameters()).device
+    gap, ratio = max(gaps), max(scores[1:]) / scores[0]
+    speeds = [f"{seconds[0] / own:.1f}×" for own in seconds[1:]]
+    row = [f"{seconds[0]:.1f} s", *speeds, chosen.type, f"{gap:.0e}", f"{ratio:.3f}"]
     return row, gap < SAME_WEIGHTS and ratio < SAME_SETTINGS
 
 
@@ -100,7 +100,7 @@ def main():
         rows.append([name + ("" if agrees else " **FAILED**"), *row])
         passed &= agrees
         print(*rows[-1], flush=True)
-    header = ["", "CPU fit", "GPU's speed", "without graphs", '`"auto"`', "gap", "score ratio"]
+    header = ["", "CPU fit", "GPU, plain", "GPU, fast", '`"auto"`', "gap", "score ratio"]
     report = (
         f"{markdown_table(header, rows)}\n\n"
         f"{'Passed' if passed else '**Failed**'}. CUDA tests: {tests}. A process's first GPU fit "

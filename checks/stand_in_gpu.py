@@ -101,7 +101,6 @@ class StandIn(TorchFunctionMode):
 def stand_in_gpu():
     """Inside the block, and on this thread, there seems to be a GPU, and "auto" always takes it."""
     from uqlib.rba import posterior
-    from uqlib.training import graphs
 
     answers = {
         "is_available": lambda: True,
@@ -116,8 +115,7 @@ def stand_in_gpu():
     }
     with ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(torch.cuda, **answers))
-        stack.enter_context(mock.patch.object(graphs, "ENABLED", False))
-        stack.enter_context(mock.patch.dict(os.environ, UQLIB_DEVICE="cuda"))
+        stack.enter_context(mock.patch.dict(os.environ, UQLIB_DEVICE="cuda", UQLIB_FAST_GPU="0"))
         posterior._owners.cache_clear()  # it holds tensors by device, real or pretended
         stack.callback(posterior._owners.cache_clear)
         stack.enter_context(StandIn())

@@ -98,8 +98,8 @@ def test_on_a_phone_the_menu_leads_to_another_chapter(page, site, name):
 
 def test_on_a_phone_the_contents_lead_to_a_section(page, site):
     page.goto(f"{site}notebooks/deqr/table2.html")
-    link = page.locator(".toc-entry a[href='#verdict']")
-    expect(link).not_to_be_in_viewport()
+    link = page.locator("a.nav-link[href='#verdict']:visible")
+    expect(page.locator("#verdict h2")).not_to_be_in_viewport()
     press(page, "secondary")
     link.click()
     expect(page.locator("#verdict h2")).to_be_in_viewport()

@@ -10,7 +10,7 @@ from torch import nn
 
 import uqlib
 from uqlib import networks
-from uqlib.training import Schedule, graphs, seeded, train
+from uqlib.training import Schedule, seeded, train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -28,6 +28,11 @@ NETWORKS = {
     "rba": uqlib.RBARegressor(n_steps=40, batch_size=32, n_samples=2),
 }
 MODELS = NETWORKS | {"gp": uqlib.GaussianProcessRegressor(n_steps=5)}
+
+
+@pytest.fixture(autouse=True, params=["0", "1"], ids=["plain", "fast"])
+def step(request, monkeypatch):
+    monkeypatch.setenv("UQLIB_FAST_GPU", request.param)
 
 
 def fitted(name, device="cuda", **changes):
@@ -49,19 +54,20 @@ def test_without_dropout_training_follows_the_cpu(name):
     np.testing.assert_allclose(cuda.predict(X), cpu.predict(X), atol=0.01)
 
 
+@pytest.mark.parametrize("step", ["1"], indirect=True)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_replayed_steps_are_the_plain_ones(name, monkeypatch):
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda own: replays.append(replay(own)))
     fast, count = fitted(name), len(replays)
-    monkeypatch.setattr(graphs, "ENABLED", False)
+    monkeypatch.setenv("UQLIB_FAST_GPU", "0")
     plain = fitted(name)
     assert len(replays) == count > 20
     np.testing.assert_allclose(fast.history_.training, plain.history_.training, rtol=1e-3)
     np.testing.assert_allclose(fast.predict_interval(X), plain.predict_interval(X), atol=5e-3)
 
 
-def test_replay_works_without_the_fused_kernel(monkeypatch):
+def test_it_trains_without_the_fused_kernel(monkeypatch):
     expected = fitted("ensemble").predict(X)
     monkeypatch.delattr(torch, "_fused_adamw_")
     np.testing.assert_allclose(fitted("ensemble").predict(X), expected, atol=1e-3)

@@ -174,3 +174,14 @@ def test_mistakes_are_named():
         losses.evidential_quantile_nll(one, one, one, 2 * one, one, 0.5, "paper")
     with pytest.raises(ValueError, match="every row with every other"):
         losses.gaussian_nll(one, one[:, None], one[:, None])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_no_argument_may_hold_its_rows_on_another_axis(loss):
+    for place in range(5):
+        given = [torch.full((4,), 2.0) for _ in range(5)]
+        given[place] = given[place][:, None]
+        try:
+            assert LOSSES[loss](*given).shape == (4,)  # the loss does not use that argument
+        except ValueError as error:
+            assert "every row with every other" in str(error)

@@ -53,8 +53,10 @@ def test_the_split_holds_and_the_file_keeps_its_rows(follow, split, by):
     assert saved.sold_is_predicted.tolist() == table.sold.isna().tolist()
     np.testing.assert_array_equal(saved.sold[:-10], table.sold[:-10])
     new = saved[-10:]
-    assert np.abs(new.sold - 50 * new.price).mean() < 6
+    assert np.abs(new.sold - 50 * new.price).mean() < 2
     assert new.sold.between(new.sold_lower, new.sold_upper).all()
+    assert (50 * new.price).between(new.sold_lower, new.sold_upper).sum() >= 9
+    assert 2 < (new.sold_upper - new.sold_lower).mean() < 12  # the noise alone needs 3.3
 
 
 def test_a_wrong_column_name_lists_the_right_ones(follow):

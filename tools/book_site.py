@@ -11,7 +11,8 @@ CONTENTS = """
     README.md LICENSE CITATION.cff Makefile pyproject.toml constraints.txt environment.yml
     _config.yml _toc.yml .gitignore uqlib/**/*.py uqlib/py.typed uqlib/runs/*.csv
     notebooks/*.py notebooks/*/*.py notebooks/*/*.ipynb notebooks/results/*/*.json
-    book/**/*.md book/*.bib book/static/* tools/*.py checks/*.py tests/**/*.py tests/**/saved/**/*.*
+    book/**/*.md book/*.bib book/static/* tools/*.py checks/*.py tests/*/*.json tests/**/*.py
+    tests/**/saved/**/*.*
     benchmarks/*.py benchmarks/*.txt benchmarks/results/**/*.*
 """.split()  # noqa: SIM905
 

@@ -2,10 +2,10 @@
 
 from importlib.metadata import version
 
-from . import datasets, losses, metrics, networks, rba, training
-from .datasets import read_table
+from . import datasets, learners, losses, metrics, networks, rba, targets, training
 from .estimators import (
     BayesianRegressor,
+    CrossFitRegressor,
     DeepEnsembleRegressor,
     EvidentialQuantileRegressor,
     EvidentialRegressor,
@@ -15,13 +15,14 @@ from .estimators import (
     RBARegressor,
     fit_many,
     load,
-    map_pixels,
-    predict_pixels,
 )
+from .learners.pixels import map_pixels, predict_pixels
+from .tables import read_table
 
 __version__ = version("uqlib")
 __all__ = [
     "BayesianRegressor",
+    "CrossFitRegressor",
     "DeepEnsembleRegressor",
     "EvidentialQuantileRegressor",
     "EvidentialRegressor",
@@ -31,6 +32,7 @@ __all__ = [
     "RBARegressor",
     "datasets",
     "fit_many",
+    "learners",
     "load",
     "losses",
     "map_pixels",
@@ -39,5 +41,6 @@ __all__ = [
     "predict_pixels",
     "rba",
     "read_table",
+    "targets",
     "training",
 ]

@@ -6,6 +6,8 @@ and gradient; a negative one is a mistake, and is not repaired.
 """
 
 import math
+from functools import lru_cache
+from itertools import combinations
 from typing import Literal
 
 import torch
@@ -22,21 +24,36 @@ def _positive(value: Tensor) -> Tensor:
     return value + (1e-30 if value.dtype == torch.float64 else 1e-10)
 
 
-def _residual(y: Tensor, prediction: Tensor) -> Tensor:
-    error = y - prediction
-    if y.ndim != prediction.ndim and y.numel() == prediction.numel() < error.numel():
-        raise ValueError(
-            f"Targets of shape {tuple(y.shape)} and predictions of shape "
-            f"{tuple(prediction.shape)} would pair every row with every other. "
-            "Give them the same number of axes, for example with y[:, None]."
-        )
-    return error
+@lru_cache(256)
+def check_rows(*shapes: tuple[int, ...], strict: bool = False) -> None:
+    """Refuse shapes that hold the same rows on different axes, as (n,) and (n, 1) do.
+
+    Unless ``strict``, shapes with equally many axes are taken to be meant as they are.
+    """
+    grows = math.prod(torch.broadcast_shapes(*shapes)) > max(map(math.prod, shapes))
+    for one, other in combinations(shapes, 2) if grows else ():
+        first, second = ([size for size in shape if size > 1][:1] for shape in (one, other))
+        if first == second != [] and (strict or len(one) != len(other)):
+            raise ValueError(
+                f"Shapes {tuple(one)} and {tuple(other)} would pair every row with every other. "
+                "Give the rows one axis throughout, with y[:, None] or y.squeeze(-1)."
+            )
+
+
+def _residual(y: Tensor, prediction: Tensor, *others: Tensor) -> Tensor:
+    check_rows(*(getattr(own, "shape", ()) for own in (y, prediction, *others)))
+    return y - prediction
 
 
 def _check_level(q: Level) -> None:
     # Levels in a tensor are not read, since that would stall a GPU at every step.
     if not isinstance(q, Tensor) and not 0 < q < 1:
         raise ValueError(f"q must lie strictly between 0 and 1, not {q}. Write 95% as 0.95.")
+
+
+def _tilt(error: Tensor, q: Level) -> Tensor:
+    _check_level(q)
+    return error * (q - (error < 0).to(error.dtype))
 
 
 def mixture_constants(q: Level) -> tuple[Level, Level]:
@@ -56,21 +73,19 @@ def tilted(y: Tensor, prediction: Tensor, q: Level) -> Tensor:
     >>> tilted(torch.tensor([1.0, -1.0]), torch.zeros(2), 0.9)
     tensor([0.9000, 0.1000])
     """
-    _check_level(q)
-    error = _residual(y, prediction)
-    return error * (q - (error < 0).to(error.dtype))
+    return _tilt(_residual(y, prediction), q)
 
 
 def asymmetric_laplace_nll(y: Tensor, mu: Tensor, sigma: Tensor, q: Level) -> Tensor:
     """−log of q(1 − q)/σ · exp(−ρ_q((y − μ)/σ)) (Eq. 3)."""
     sigma = _positive(sigma)
-    return tilted(y, mu, q) / sigma + torch.log(sigma / (q * (1 - q)))
+    return _tilt(_residual(y, mu, sigma), q) / sigma + torch.log(sigma / (q * (1 - q)))
 
 
 def gaussian_nll(y: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
     """−log N(y; μ, σ²), constant included. σ is a standard deviation."""
     sigma = _positive(sigma)
-    z = _residual(y, mu) / sigma
+    z = _residual(y, mu, sigma) / sigma
     return torch.addcmul(sigma.log() + 0.5 * math.log(2 * math.pi), z, z, value=0.5)
 
 
@@ -89,12 +104,12 @@ def evidential_nll(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Te
     It is a Student-t's, with location γ, scale² β(1 + ν)/(να) and 2α degrees of freedom.
     """
     width = 2 * _positive(beta) * (1 + _positive(nu).reciprocal())
-    return _student_nll(_residual(y, gamma), width, alpha)
+    return _student_nll(_residual(y, gamma, nu, alpha, beta), width, alpha)
 
 
 def evidential_regularizer(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor) -> Tensor:
     """The error times the evidence, abs(y − γ) · (2ν + α) (Amini et al. 2020)."""
-    return _residual(y, gamma).abs() * (2 * nu + alpha)
+    return _residual(y, gamma, nu, alpha).abs() * (2 * nu + alpha)
 
 
 def evidential_quantile_nll(
@@ -122,11 +137,13 @@ def evidential_quantile_nll(
     beta = _positive(beta)
     z = beta / _positive(alpha - 1)
     width = _OMEGA_FACTOR[form] * beta * (_positive(nu).reciprocal() + omega * z)
-    return _student_nll(_residual(y, gamma) - tau * z, width, alpha)
+    return _student_nll(_residual(y, gamma, nu, alpha, beta) - tau * z, width, alpha)
 
 
 def evidential_quantile_regularizer(
     y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Tensor, q: Level
 ) -> Tensor:
     """The tilted loss times the evidence, ρ_q(y − γ) · (2ν + α + 1/β) (Eq. 12 and 13)."""
-    return tilted(y, gamma, q) * (2 * nu + alpha + _positive(beta).reciprocal())
+    return _tilt(_residual(y, gamma, nu, alpha, beta), q) * (
+        2 * nu + alpha + _positive(beta).reciprocal()
+    )

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
@@ -14,7 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import uqlib
 from uqlib import metrics
-from uqlib.distributions import LEVELS
+from uqlib.distributions import LEVELS, Calibrated
 
 # Sums in float32 depend in their last digit on the size of the batch; this check allows 1e-7.
 EXCEPTIONS = dict.fromkeys(
@@ -48,7 +49,7 @@ def test_one_row_is_as_in_a_batch(model, numbers):
 def test_chunks_change_nothing(model, numbers, monkeypatch):
     X, y = numbers
     whole = model.fit(X, y).calibrate(X, y).predict_interval(X)
-    monkeypatch.setattr(uqlib.estimators.base, "CHUNK_ROWS", len(LEVELS))
+    monkeypatch.setattr(uqlib.chain, "CHUNK_ROWS", len(LEVELS))
     np.testing.assert_allclose(model.predict_interval(X), whole, atol=1e-4)
     np.testing.assert_allclose(
         model.calibrate(X, y).predict_distribution(X).interval(), whole, atol=1e-4
@@ -127,14 +128,14 @@ def test_calibration_covers_and_says_when_it_cannot(model):
 
 def test_an_interrupted_fit_changes_nothing(model, numbers, monkeypatch):
     X, y = numbers
-    fitted, real = clone(model).fit(X, y), type(model)._train
+    fitted, real = clone(model).fit(X, y), type(model)._finish
     before = fitted.predict(X)
 
     def interrupted(*arguments):
         real(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(type(model), "_train", interrupted)
+    monkeypatch.setattr(type(model), "_finish", interrupted)
     for each in (model, fitted):
         with pytest.raises(KeyboardInterrupt, match="unchanged"):
             each.fit(X, -y)
@@ -150,3 +151,35 @@ def test_fit_many_equals_separate_fits_and_reads_no_test_row(model, numbers):
     for fitted, seed, (train, _) in zip(many, [5, 6, 7], splits):
         alone = clone(model).set_params(random_state=seed).fit(X[train], y[train])
         np.testing.assert_allclose(fitted.predict_interval(X), alone.predict_interval(X), atol=2e-3)
+
+
+def test_every_question_of_an_unfitted_model_says_so(model, numbers, tmp_path):
+    X, y = numbers
+    asked = [name for name in dir(model) if name.startswith(("predict", "attention_", "layer_"))]
+    calls = {name: (X,) for name in asked} | {"calibrate": (X, y), "save": (tmp_path / "model",)}
+    for name, arguments in (
+        calls | {"to_dropout": ()} if hasattr(model, "to_dropout") else calls
+    ).items():
+        with pytest.raises(NotFittedError):
+            getattr(model, name)(*arguments)
+
+
+def test_targets_in_any_container_give_the_same_scores(model, numbers):
+    X, y = numbers
+    plain = model.fit(X, y).predict_distribution(X)
+    for own in (plain, model.calibrate(X, y).predict_distribution(X)):
+        for method in (own.cdf, own.crps):
+            for given in (pd.Series(y, index=range(100, 0, -1)), y.tolist(), pd.DataFrame(y)):
+                np.testing.assert_array_equal(method(given), method(y), strict=True)
+            np.testing.assert_array_equal(method(0.5), method(np.full(100, 0.5)), strict=True)
+
+
+def test_released_attributes_can_be_read_and_set(model, numbers):
+    X, y = numbers
+    assert not hasattr(model, "network_")
+    model.fit(X, y).calibrate(X, y)
+    np.testing.assert_allclose(model.encoding_.target(y), (y - y.mean()) / y.std(), atol=1e-6)
+    assert len(model.scores_) == 100 and isinstance(model.network_, torch.nn.Module)
+    other = clone(model).set_params(random_state=1).fit(X, y).network_
+    model.scores_, model.network_ = None, other
+    assert model.network_ is other and not isinstance(model.predict_distribution(X), Calibrated)

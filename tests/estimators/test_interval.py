@@ -6,7 +6,6 @@ from scipy import stats
 
 import uqlib
 from uqlib import metrics
-from uqlib.estimators.interval import _averaging_gain, _BlendHead
 from uqlib.networks import TiltedHead, WhitenedEmbedding
 
 SMALL = {"n_steps": 300, "hidden_layer_sizes": (24, 24), "random_state": 0}
@@ -51,11 +50,17 @@ def test_noise_is_not_learned_as_signal():
     assert metrics.picp(y[400:], model.predict_interval(X[400:])) == pytest.approx(0.9, abs=0.035)
 
 
-def test_given_validation_rows_calibrate_and_do_not_train():
-    X, y, _ = skewed(600, 0)
-    noisy = y[400:] + np.random.default_rng(0).normal(0, 10, 200)
-    model = uqlib.IntervalRegressor(**SMALL).fit(X[:400], y[:400], X[400:], noisy)
-    assert metrics.picp(noisy, model.predict_interval(X[400:])) == pytest.approx(0.905, abs=0.006)
+def test_given_validation_rows_calibrate_and_shape_neither_the_training_nor_the_warp():
+    X, y, _ = skewed(5000, 0)
+    noisy = y + np.random.default_rng(0).normal(0, 10, 5000)
+    plain, wide = (
+        uqlib.IntervalRegressor(**SMALL, patience=None).fit(X[:400], y[:400], X[400:1400], own)
+        for own in (y[400:1400], noisy[400:1400])
+    )
+    np.testing.assert_array_equal(plain.history_.training, wide.history_.training)
+    assert plain.chain_.predictor.transform == wide.chain_.predictor.transform
+    for model, new in ((plain, y[1400:]), (wide, noisy[1400:])):
+        assert metrics.picp(new, model.predict_interval(X[1400:])) == pytest.approx(0.9, abs=0.03)
 
 
 def test_few_rows_say_how_many_are_needed():
@@ -70,23 +75,6 @@ def test_its_own_levels_and_a_table_of_categories_alone():
     y = np.tile([0, 10], 50) + np.random.default_rng(0).normal(size=100)
     model = uqlib.IntervalRegressor(**SMALL, quantiles=(0.33, 0.5)).fit(X, y)
     np.testing.assert_allclose(model.predict_quantiles(X[:2]), [[-0.4, 0], [9.6, 10]], atol=0.5)
-
-
-def test_the_averaging_gain_is_that_of_a_simulation():
-    source, n = np.random.default_rng(0), 50_000
-    y, own = source.normal(size=n), source.normal(0, 0.6, (5, n))
-    expected = np.std(y - own.mean(0)) / np.std(y - own[0])
-    found = _averaging_gain(own[..., None] + np.linspace(-1, 1, 19), np.arange(n) % 5, y)
-    assert found == pytest.approx(expected, abs=0.01)
-
-
-def test_the_warp_is_undone_and_goes_on_straight():
-    head, y = _BlendHead(), torch.tensor(skewed(100, 0)[1]).float()
-    raw = torch.zeros(2, 103, head.n_outputs)
-    raw[..., 0] = torch.cat([head.adapt(y), torch.tensor([50.0, 60.0, 70.0])])
-    median = head.distribution(raw).prediction
-    np.testing.assert_allclose(median[:100], y, rtol=1e-4)
-    assert median[102] - median[101] == pytest.approx(median[101] - median[100])
 
 
 @pytest.mark.parametrize("size", [-100.0, 100.0])

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import gpytorch
 import numpy as np
@@ -30,12 +31,11 @@ def test_eq_61_to_64_a_known_noise_curve_is_recovered(fitted):
 
 
 def test_eq_59_60_and_65_samples_agree_with_the_jacobian(fitted):
-    model = copy.deepcopy(fitted)
-    model.settings_["n_samples"] = 500
-    network, x = model.network_, model._inputs(X[:4])
+    network, x = fitted.network_, torch.from_numpy(fitted.chain_.inputs(X[:4]))
     linearised = rba.jacobian_covariance(network, x, function=lambda row: network.outputs(row).mean)
+    sampled = replace(fitted.chain_.predictor, seeds=range(500)).parts(x)[3]
     with torch.no_grad():
-        np.testing.assert_allclose(model._parts(x)[3].ravel(), linearised.ravel(), rtol=0.3)
+        np.testing.assert_allclose(sampled.ravel(), linearised.ravel(), rtol=0.3)
 
 
 def test_eq_57_the_process_makes_the_prediction(fitted):
@@ -119,7 +119,10 @@ def test_a_category_is_one_token_and_too_many_columns_are_refused():
 def test_the_gaussian_process_baseline_is_gpytorchs_exact_posterior(n_inducing, tolerance):
     model = uqlib.GaussianProcessRegressor(n_inducing=n_inducing, random_state=0, device="cpu")
     process = model.fit(X[:200], Y[:200]).network_
-    x, y = model._inputs(X[:220]).double(), torch.tensor(model.encoding_.target(Y[:200])).double()
+    x, y = (
+        torch.tensor(model.chain_.inputs(X[:220])).double(),
+        torch.tensor(model.encoding_.target(Y[:200])).double(),
+    )
 
     class Exact(gpytorch.models.ExactGP):
         def forward(self, x):

@@ -28,10 +28,11 @@ def test_a_loaded_model_gives_the_same_numbers(model, mixed, tmp_path):
 
 
 def test_models_saved_in_format_1_still_load(model, mixed):
-    """The files are never remade: they stand for what users have on their disks."""
+    """The files are never remade. Those of ``tests/released`` hold every answer of a model."""
     name = type(model).__name__
     loaded = uqlib.load(KEPT / f"{name}-1.uq")
     expected = np.loadtxt(KEPT / f"{name}-1.txt")
+    assert type(loaded) is type(model)
     np.testing.assert_allclose(loaded.predict_interval(mixed[0][:5], 0.8), expected, atol=1e-3)
 
 
@@ -47,10 +48,12 @@ def fitted(numbers):
         (lambda good: good[:20], "truncated"),
         (lambda good: b"", "truncated"),
         (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "damaged"),
+        (lambda good: good.replace(b'"F32"', b'"I32"', 1), "damaged"),
+        (lambda good: good.replace(b"[1,3,4]", b"[1,4,3]", 1), "damaged"),
         (lambda good: pickle.dumps(list(range(99))), "not a uqlib model"),
         (lambda good: b"x,y\n1,2\n3,4\n", "not a uqlib model"),
         (lambda good: safetensors.torch.save({"w": torch.ones(9)}), "not a uqlib model"),
-        (lambda good: good.replace(b'"uqlib":"1"', b'"uqlib":"9"'), "newer uqlib"),
+        (lambda good: good.replace(b'"uqlib":"2"', b'"uqlib":"9"'), "newer uqlib"),
     ],
 )
 def test_a_bad_file_says_which_kind_it_is(fitted, tmp_path, spoil, message):
@@ -64,6 +67,19 @@ def test_a_file_cannot_name_a_class_from_elsewhere(tmp_path):
     files.write(tmp_path / "model", {"class": "collections.Counter", "settings": {}}, {})
     with pytest.raises(ValueError, match="collections.Counter"):
         uqlib.load(tmp_path / "model")
+    files.write(tmp_path / "model", {"structure": {"part": "FrozenEncoder.x", "state": {}}}, {})
+    with pytest.raises(ValueError, match="newer uqlib"):
+        uqlib.load(tmp_path / "model")
+
+
+def test_a_layer_of_ones_own_is_refused_and_not_saved_as_its_parent(fitted, tmp_path):
+    class StackedMLP(uqlib.networks.StackedMLP):
+        pass
+
+    fitted.network_.body = StackedMLP((3, 4), [0])
+    with pytest.raises(ValueError, match="cannot hold your StackedMLP"):
+        fitted.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_save_keeps_the_old_file(fitted, tmp_path, monkeypatch):

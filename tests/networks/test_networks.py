@@ -6,7 +6,8 @@ import torch
 from scipy import stats
 
 from uqlib import networks
-from uqlib.networks import HeadedMLP, Noise, StackedMLP
+from uqlib.networks import Noise, StackedMLP
+from uqlib.networks.stack import _splitmix
 
 Q = (0.05, 0.5, 0.95)
 HEADS = [
@@ -14,28 +15,23 @@ HEADS = [
     networks.LaplaceQuantileHead(Q),
     networks.EvidentialHead(),
     networks.EvidentialQuantileHead(Q),
+    networks.TiltedHead(Q),
 ]
 every_head = pytest.mark.parametrize("head", HEADS, ids=lambda head: type(head).__name__)
 
 
 @every_head
 @pytest.mark.parametrize(
-    ("dropout", "activation"), [(0.3, "leaky_relu"), (0, "leaky_relu"), (0, "gelu")]
+    ("rows", "targets"),
+    [((8,), (8, 1)), ((1, 8), (8, 1)), ((8, 1), (8,)), ((5, 8), (5, 8, 1)), ((8, 8), (8, 8, 1))],
 )
-def test_the_written_out_gradients_are_autograds(head, dropout, activation):
-    def build():
-        embedding = networks.PeriodicEmbedding(3, range(4), count=2)
-        body = StackedMLP((15, 7, 9, head.n_outputs), range(4), dropout, activation)
-        return HeadedMLP(body, head, l2=0.01, embedding=embedding).double()
-
-    x = torch.tensor(np.random.default_rng(0).normal(size=(4, 11, 4)))
-    loss, gradients = build().differentiator()(x[..., :3], x[..., 3].contiguous())
-    network = build()
-    expected = network(x[..., :3], x[..., 3])
-    torch.testing.assert_close(loss, expected)
-    torch.testing.assert_close(
-        gradients, torch.autograd.grad(expected.sum(), list(network.parameters()))
-    )
+def test_a_head_refuses_targets_that_would_pair_with_other_rows(head, rows, targets):
+    with pytest.raises(ValueError, match="squeeze"):
+        head.loss(torch.zeros(*rows, head.n_outputs), torch.zeros(targets))
+    for good in (rows, rows[-1:]):
+        assert head.loss(torch.zeros(*rows, head.n_outputs), torch.zeros(good)).shape == rows
+    with pytest.raises(ValueError, match="n_outputs"):
+        head.loss(torch.zeros(8, head.n_outputs // 3), torch.zeros(8))
 
 
 @every_head
@@ -82,3 +78,15 @@ def test_thinned_networks_are_distributed_as_dropout():
     with torch.no_grad():
         thinned, dropped = body.thinned(range(1500))(x), body(x.expand(1500, 2))
     assert stats.ks_2samp(thinned.ravel(), dropped.ravel()).pvalue > 0.01
+
+
+def test_a_gpus_masks_come_from_splitmix64_and_follow_a_member_to_a_new_stack():
+    states = torch.tensor([1234567])
+    first = [6457827717110365317, 3203168211198807973, 9817491932198370423]  # the known outputs
+    found = torch.cat([_splitmix(states, 2), _splitmix(states, 1)], 1)
+    assert found.numpy().view(np.uint64).tolist() == [first]
+
+    together, alone, cpu = StackedMLP((1, 1), range(3)), Noise([2]), torch.device("cpu")
+    assert torch.equal(together.noise.on_device(10, cpu)[2], alone.on_device(10, cpu)[0])
+    regrouped = networks.select(together, [2, 0]).noise
+    assert torch.equal(regrouped.on_device(7, cpu)[0], alone.on_device(7, cpu)[0])

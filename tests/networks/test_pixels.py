@@ -33,7 +33,13 @@ def test_photos_and_targets_are_mirrored_together():
     exact = torch.stack([y, y, torch.zeros_like(y), torch.zeros_like(y)], -1)
     head = networks.LaplaceQuantileHead(Q)
     model = networks.HeadedPixels(torch.nn.Identity(), head, flips=True).train()
-    torch.testing.assert_close(model(exact, y), head.loss(exact, y).mean())
+    seen = []
+    model.body.register_forward_hook(lambda _, inputs, output: seen.append(output[..., 0]))
+    with seeded(0):
+        torch.testing.assert_close(model(exact, y), head.loss(exact, y).mean())
+    model.eval()(exact, y)
+    mirrored, same = ((seen[0] == own).flatten(1).all(1) for own in (y.flip(2), y))
+    assert (mirrored != same).all() and 15 < mirrored.sum() < 35 and torch.equal(seen[1], y)
 
 
 def test_it_learns_a_band_from_the_row_position():

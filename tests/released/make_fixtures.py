@@ -1,7 +1,7 @@
 """How ``saved/`` and ``names.json`` were made: by running this with commit 25d92ba on the path.
 
 They stand for what users have on their disks and in their programs, so they are never remade.
-A later release adds files of its own format beside them.
+A later format adds its own files beside them, with ``save_models``.
 """
 
 import ast

@@ -1,6 +1,8 @@
 """Meta tensors hold no values. So on them a stray CPU tensor fails, and so does any step that
 reads a value back, which on a GPU would be a synchronisation."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import uqlib
+from stand_in_gpu import stand_in_gpu
 from uqlib.training.members import Members
 
 X = np.random.default_rng(0).normal(size=(40, 3))
@@ -35,6 +38,12 @@ class OneDevice(TorchDispatchMode):
         if function is torch.ops.aten._dirichlet_grad.default:
             return torch.empty_like(args[0])
         return function(*args, **(kwargs or {}))
+
+
+@pytest.fixture(autouse=True)
+def fast(monkeypatch):
+    """The plain step runs on the stand-in GPU. These tests take the fast one."""
+    monkeypatch.setenv("UQLIB_FAST_GPU", "1")
 
 
 def members_on(device, name):
@@ -79,3 +88,22 @@ def test_auto_takes_cuda_when_it_is_there(monkeypatch):
     for available, wanted in ((True, "cuda"), (False, "cpu")):
         monkeypatch.setattr(torch.cuda, "is_available", lambda available=available: available)
         assert uqlib.training.resolve_device("auto").type == wanted
+
+
+@pytest.mark.parametrize(
+    ("model", "wanted"),
+    [
+        (uqlib.EvidentialQuantileRegressor(), "cpu"),
+        (uqlib.DeepEnsembleRegressor(n_members=50), "cuda"),
+        (uqlib.RBARegressor(width=4, rank=4, batch_size=16), "cpu"),
+        (uqlib.RBARegressor(), "cuda"),
+        (uqlib.GaussianProcessRegressor(), "cpu"),
+    ],
+    ids=repr,
+)
+def test_auto_keeps_a_small_fit_on_the_cpu(model, wanted):
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    with stand_in_gpu():
+        del os.environ["UQLIB_DEVICE"]  # the stand-in restores it
+        model.set_params(n_steps=1).fit(rows, rows[:, 0])
+        assert next(model.network_.parameters()).device.type == wanted

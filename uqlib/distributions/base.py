@@ -45,6 +45,13 @@ def interval_levels(coverage: float) -> tuple[float, float]:
     return (1 - coverage) / 2, (1 + coverage) / 2
 
 
+def by_row(y: ArrayLike, like: Array) -> Array:
+    """Targets as floats, from a Series, a list or one number too. A single column is flattened."""
+    array = np.asarray(y, dtype=float)
+    array = array[:, 0] if like.ndim == 1 and array.shape == (len(like), 1) else array
+    return array if array.ndim else np.full(like.shape, array)
+
+
 class Predictive(ABC):
     """A distribution for each of n rows. With several targets, read (n, targets) for (n,)."""
 

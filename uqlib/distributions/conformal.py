@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from .base import LEVELS, Array, Predictive, Uncertainty, check_levels, interval_levels
+from .base import LEVELS, Array, Predictive, Uncertainty, by_row, check_levels, interval_levels
 from .quantiles import QuantileGrid, integrated_pinball
 
 
@@ -50,6 +50,7 @@ def _as_grid(distribution: Predictive) -> QuantileGrid:
 
 def conformal_scores(distribution: Predictive, y: Array) -> Array:
     """The scores of held-out rows, sorted: (n,), or (n, targets)."""
+    y = np.asarray(y, dtype=float)
     return np.sort(np.abs(_as_grid(distribution).score(y.ravel())).reshape(y.shape), axis=0)
 
 
@@ -73,6 +74,10 @@ class Calibrated(Predictive):
     @cached_property
     def _grid(self) -> QuantileGrid:
         return _as_grid(self.base)
+
+    @property
+    def _like(self) -> Array:
+        return self._grid.mu[:, 0].reshape(-1, *self.scores.shape[1:])
 
     def _at(self, score: Array) -> Array:
         """The curves at ``score``, which is (k,) or, for several targets, (k, targets)."""
@@ -101,14 +106,30 @@ class Calibrated(Predictive):
         return self._at((self.scores[np.clip(rank, 1, n) - 1].T * stretch).T)
 
     def cdf(self, y: Array) -> Array:
+        y = by_row(y, self._like)
         z, scores = self._grid.score(y.ravel()).reshape(len(y), -1), self.scores
         columns = zip(scores.reshape(len(scores), -1).T, np.abs(z).T)
         inside = np.stack([np.searchsorted(*pair) for pair in columns], 1) / (len(scores) + 1)
         return (0.5 + np.sign(z) * inside / 2).reshape(y.shape)
 
     def crps(self, y: Array) -> Array:
+        y = by_row(y, self._like)
         flat = integrated_pinball(y.ravel(), lambda q: self.quantile(q).reshape(y.size, -1))
         return flat.reshape(y.shape)
 
     def rescaled(self, shift: Any, scale: Any) -> "Calibrated":
         return Calibrated(self.base.rescaled(shift, scale), self.scores)
+
+
+@dataclass(eq=False)
+class Conformal:
+    """The calibrator: fitted on held-out rows, and applied to the distributions of new ones."""
+
+    scores: Array
+
+    @classmethod
+    def fit(cls, distribution: Predictive, y: Array) -> "Conformal":
+        return cls(conformal_scores(distribution, y))
+
+    def apply(self, distribution: Predictive) -> Calibrated:
+        return Calibrated(distribution, self.scores)

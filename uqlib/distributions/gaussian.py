@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp, ndtr, ndtri
 from scipy.stats import norm
 
-from .base import Array, Predictive, Uncertainty, check_levels
+from .base import Array, Predictive, Uncertainty, by_row, check_levels
 
 
 def _mean_absolute(mean: Array, sd: Array) -> Array:
@@ -46,13 +46,16 @@ class Normal(Predictive):
         return self.mean[..., None] + self.sd[..., None] * ndtri(check_levels(levels))
 
     def cdf(self, y: Array) -> Array:
+        y = by_row(y, self.mean)
         return ndtr((y - self.mean) / self.sd)
 
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
+        y = by_row(y, self.mean)
         return norm.logpdf(y, self.mean, self.sd)
 
     def crps(self, y: Array) -> Array:
+        y = by_row(y, self.mean)
         return _mean_absolute(y - self.mean, self.sd) - self.sd / np.sqrt(np.pi)
 
     def rescaled(self, shift: Any, scale: Any) -> "Normal":
@@ -104,13 +107,16 @@ class GaussianMixture(Predictive):
         return root
 
     def cdf(self, y: Array) -> Array:
+        y = by_row(y, self.mu[:, 0])
         return ndtr((y[:, None] - self.mu) / self.sigma).mean(-1)
 
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
+        y = by_row(y, self.mu[:, 0])
         return logsumexp(norm.logpdf(y[:, None], self.mu, self.sigma), -1, b=1 / self.mu.shape[-1])
 
     def crps(self, y: Array) -> Array:
+        y = by_row(y, self.mu[:, 0])
         # E|X − y| − E|X − X′|/2, one component of X′ at a time to keep memory linear.
         between = sum(
             _mean_absolute(self.mu - mu[:, None], np.hypot(self.sigma, sigma[:, None])).mean(-1)

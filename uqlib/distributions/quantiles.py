@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from .base import Array, Predictive, Uncertainty, check_levels
+from .base import Array, Predictive, Uncertainty, by_row, check_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,7 @@ class QuantileGrid(Predictive):
 
     def score(self, y: Array) -> Array:
         """The normal score at which each row's curve reaches its ``y``: (n,)."""
+        y = by_row(y, self.mu[:, 0])
         z, values = self._curve
         left = np.clip((values < y[:, None]).sum(1) - 1, 0, len(z) - 2)
         low, high = (values[np.arange(len(y)), column] for column in (left, left + 1))
@@ -96,6 +97,7 @@ class QuantileGrid(Predictive):
         return ndtr(self.score(y))
 
     def crps(self, y: Array) -> Array:
+        y = by_row(y, self.mu[:, 0])
         return integrated_pinball(y, lambda levels: self.at_score(ndtri(levels)))
 
     def rescaled(self, shift: Any, scale: Any) -> "QuantileGrid":

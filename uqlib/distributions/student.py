@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln
 from scipy.stats import t
 
-from .base import Array, Predictive, Uncertainty, check_levels
+from .base import Array, Predictive, Uncertainty, by_row, check_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +51,16 @@ class NormalInverseGamma(Predictive):
         return self.gamma[:, None] + self.scale[:, None] * standard
 
     def cdf(self, y: Array) -> Array:
+        y = by_row(y, self.gamma)
         return t.cdf(y, self.df, self.gamma, self.scale)
 
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
+        y = by_row(y, self.gamma)
         return t.logpdf(y, self.df, self.gamma, self.scale)
 
     def crps(self, y: Array) -> Array:
+        y = by_row(y, self.gamma)
         z, d = (y - self.gamma) / self.scale, self.df
         between = np.sqrt(d) * np.exp(betaln(0.5, d - 0.5) - 2 * betaln(0.5, d / 2))
         tails = 2 * (t.pdf(z, d) * (d + z * z) - between) / (d - 1)

@@ -2,7 +2,7 @@
 
 from .base import Regressor, load
 from .gaussian_process import GaussianProcessRegressor
-from .interval import IntervalRegressor
+from .interval import CrossFitRegressor, IntervalRegressor
 from .many import fit_many
 from .mlp import (
     DeepEnsembleRegressor,
@@ -10,12 +10,13 @@ from .mlp import (
     EvidentialRegressor,
     MCDropoutRegressor,
 )
-from .pixels import map_pixels, predict_pixels
+from .pixels import predict_pixels
 from .rba import RBARegressor
 from .variational import BayesianRegressor
 
 __all__ = [
     "BayesianRegressor",
+    "CrossFitRegressor",
     "DeepEnsembleRegressor",
     "EvidentialQuantileRegressor",
     "EvidentialRegressor",
@@ -26,6 +27,5 @@ __all__ = [
     "Regressor",
     "fit_many",
     "load",
-    "map_pixels",
     "predict_pixels",
 ]

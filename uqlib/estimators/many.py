@@ -46,16 +46,16 @@ def fit_many(
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one target for each row.")
     copies = [clone(model).set_params(random_state=seed) for seed in seeds]
-    prepared = {}  # copies that are given the same split share its encoded rows
+    begun = {}  # copies that are given the same split share its encoded rows
     for copy, split in zip(copies, splits):
-        if id(split) not in prepared:
+        if id(split) not in begun:
             train, held_out = split, None
             if isinstance(split, Split):
                 train, held_out = split.train, split.validation
             elif not isinstance(split, slice) and np.ndim(split[0]):
                 train = split[0]
             parts = (_take(data, rows) for rows in (train, held_out) for data in (X, y))
-            prepared[id(split)] = copy._prepare(*parts)
-        copy._adopt(prepared[id(split)][0])
-    copies[0]._train(copies, [prepared[id(split)][1] for split in splits])
-    return copies
+            begun[id(split)] = copy._begin(*parts)
+    seeds = [copy._seed() for copy in copies]
+    chains = copies[0]._finish([begun[id(split)] for split in splits], seeds)
+    return [copy._adopt(chain, seed) for copy, chain, seed in zip(copies, chains, seeds)]

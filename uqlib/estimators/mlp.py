@@ -1,16 +1,15 @@
 """The four MLP estimators. Their shared parameters are described on ``StackedRegressor``."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
 from .. import networks
 from ..distributions import LEVELS
+from ..learners.base import member_seeds
+from ..learners.mlp import Networks
 from ..losses import Form
-from ..networks import Head, HeadedMLP
+from ..networks import Head
 from .stacked import StackedRegressor
 
 
@@ -76,7 +75,7 @@ class _SamplingRegressor(_MLPRegressor):
 
     def _head(self) -> Head:
         if isinstance(self.head, Head):
-            return copy.deepcopy(self.head)
+            return self.head
         if self.head == "quantile":
             return networks.LaplaceQuantileHead(self.quantiles)
         if self.head == "gaussian":
@@ -101,12 +100,12 @@ class DeepEnsembleRegressor(_SamplingRegressor):
 
         Its network would be trained exactly as this ensemble's first member was.
         """
-        check_is_fitted(self, "network_")
+        chain, passes = self._chain, member_seeds(self.seed_, n_passes, purpose=1)
         settings = {k: v for k, v in self.settings_.items() if k != "n_members"}
-        model = MCDropoutRegressor(**settings, n_passes=n_passes)
-        model._adopt(self.encoding_, self.seed_)
-        model.network_ = networks.select(self.network_, [0])
-        return model
+        first = Networks(networks.select(self.network_, [0]), passes)
+        return MCDropoutRegressor(**settings, n_passes=n_passes)._adopt(
+            chain.ending_in(first), self.seed_
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -118,8 +117,3 @@ class MCDropoutRegressor(_SamplingRegressor):
     """
 
     n_passes: int = 30
-
-    def _predictor(self) -> HeadedMLP:
-        seeds = self._member_seeds(self.settings_["n_passes"], purpose=1)
-        network = self.network_
-        return HeadedMLP(network.body.thinned(seeds), network.head, embedding=network.embedding)

@@ -24,6 +24,10 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "a whole number, 1 or more",
     ),
     "rank n_folds": (lambda v: _count(v) and v > 1, "a whole number, 2 or more"),
+    "cv": (
+        lambda v: v is not None and (not isinstance(v, Real) or (_count(v) and v != 1)),
+        "2 or more, or a splitter",
+    ),
     "random_state": (
         lambda v: v is None or isinstance(v, np.random.RandomState) or _count(v) or v == 0,
         "None, or a whole number, 0 or more",

@@ -51,6 +51,18 @@ class Head(nn.Module):
         """The prediction from raw outputs (rows, n_outputs), or (members, rows, n_outputs)."""
         raise NotImplementedError
 
+    def check(self, raw: Tensor, y: Tensor) -> None:
+        """Refuse outputs of another size, and targets that would not pair with their own rows."""
+        rows = raw.shape[:-1]
+        column = y.shape != rows and y.shape[-2:] == (*rows[-1:], 1) != (1, 1)
+        if raw.shape[-1] != self.n_outputs or (column and y.ndim > 1):
+            raise ValueError(
+                f"{type(self).__name__} takes outputs (..., {self.n_outputs}) and targets (...), "
+                f"and got {tuple(raw.shape)} and {tuple(y.shape)}. Size the last layer by "
+                "head.n_outputs, and drop a target's last axis with y.squeeze(-1)."
+            )
+        losses.check_rows(rows, y.shape, strict=True)
+
     def arrays(self, raw: Tensor) -> list[Array]:
         """The parameters in NumPy and float64, each (members, rows, ...)."""
         # Each output is made contiguous along the rows, so that work on it is vectorised.
@@ -93,6 +105,7 @@ class GaussianHead(Head):
         return mu, _positive(sigma)
 
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        self.check(raw, y)
         return losses.gaussian_nll(y, *self.forward(raw))
 
     def distribution(self, raw: Tensor) -> GaussianMixture:
@@ -115,6 +128,7 @@ class LaplaceQuantileHead(QuantileHead):
         return mu, _positive(sigma)
 
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        self.check(raw, y)
         mu, sigma = self.forward(raw)
         return losses.asymmetric_laplace_nll(y[..., None], mu, sigma, self.q).sum(-1)
 
@@ -150,6 +164,7 @@ class TiltedHead(QuantileHead):
         return (middle + gaps @ self.ladder.to(raw),)
 
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        self.check(raw, y)
         return losses.tilted(y[..., None], self.forward(raw)[0], self.q).sum(-1)
 
     def distribution(self, raw: Tensor) -> QuantileGrid:
@@ -170,6 +185,7 @@ class EvidentialHead(Head):
         return tuple(part.squeeze(-1) for part in _evidence(raw))
 
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        self.check(raw, y)
         gamma, nu, alpha, beta = self.forward(raw)
         penalty = losses.evidential_regularizer(y, gamma, nu, alpha)
         return losses.evidential_nll(y, gamma, nu, alpha, beta) + self.regularization * penalty
@@ -195,6 +211,7 @@ class EvidentialQuantileHead(QuantileHead):
         return _evidence(raw)
 
     def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        self.check(raw, y)
         gamma, nu, alpha, beta = self.forward(raw)
         given = (y[..., None], gamma, nu, alpha, beta, self.q)
         penalty = losses.evidential_quantile_regularizer(*given)

@@ -29,7 +29,7 @@ class _Stream:
     """One member's mask entries. On the host they are drawn for several steps at once."""
 
     def __init__(self, seed: int):
-        self.source = generator(seed, "dropout").bit_generator
+        self.seed, self.source = int(seed), generator(seed, "dropout").bit_generator
         self.block = np.empty(0, np.uint16)
         #: On a GPU: the states of its stack's generators, and its own place among them.
         self.states: Any = None
@@ -66,6 +66,12 @@ class Noise(nn.Module):
     def __init__(self, seeds: Sequence[int]):
         super().__init__()
         self.streams = [_Stream(seed) for seed in seeds]
+
+    def state(self) -> dict[str, Any]:
+        """What a model file keeps. A loaded model's streams start again."""
+        return {"seeds": [stream.seed for stream in self.streams]}
+
+    from_state = classmethod(lambda cls, seeds: cls(seeds))
 
     @staticmethod
     def _dropped(rate: float) -> int:

@@ -114,6 +114,8 @@ class RBANetwork(nn.Module):
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         with draw(self, mean=not self.training) as joint:
             _, mean, noise = self.outputs(x)
+        if y.ndim > 1 and len(y) != len(mean):
+            raise ValueError(f"y has shape {tuple(y.shape)}, and must be {tuple(mean.shape)}.")
         y = y.view_as(mean)
         if not self.training:
             return F.mse_loss(mean, y)

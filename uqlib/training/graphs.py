@@ -12,9 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from ..networks.backprop import is_untouched
+from .hardware import takes_fast_steps
 
-#: Set this to ``False`` to launch every kernel from Python, as for a module of your own.
-ENABLED = True
 #: The steps that run plainly first, so that every array and library handle exists.
 WARM_UP = 3
 
@@ -25,7 +24,8 @@ def can_replay(module: nn.Module, device: torch.device) -> bool:
     """Whether the module's step may be recorded."""
     parts = list(module.modules())
     own = all(type(part).__module__.startswith("uqlib.") or type(part) in _PLAIN for part in parts)
-    return ENABLED and device.type == "cuda" and own and all(map(is_untouched, parts))
+    wanted = device.type == "cuda" and takes_fast_steps(device)
+    return wanted and own and all(map(is_untouched, parts))
 
 
 @cache

@@ -54,6 +54,11 @@ def resolve_device(name: str | torch.device = "auto", work: float = math.inf) ->
     return device
 
 
+def takes_fast_steps(device: torch.device) -> bool:
+    """Always on the CPU. Elsewhere only with ``UQLIB_FAST_GPU=1``: no GPU has run them yet."""
+    return device.type == "cpu" or os.environ.get("UQLIB_FAST_GPU") == "1"
+
+
 @contextmanager
 def seeded(seed: int, device: str | torch.device = "cpu") -> Iterator[None]:
     """Seed PyTorch's global generators inside the block, and restore them afterwards."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from ..networks.backprop import is_exact_for, written_out
+from .hardware import takes_fast_steps
 
 Gradients = Callable[..., tuple[Tensor, Sequence[Tensor]]]
 
@@ -42,7 +43,8 @@ def by_autograd(module: nn.Module, members: int, *batch: Tensor) -> tuple[Tensor
 
 def gradients_of(module: nn.Module, members: int) -> Gradients:
     """The written-out backward pass where it is known to be exact, and otherwise autograd."""
-    return written_out(module) if is_exact_for(module) else partial(by_autograd, module, members)
+    fast = takes_fast_steps(trainable(module)[0].device) and is_exact_for(module)
+    return written_out(module) if fast else partial(by_autograd, module, members)
 
 
 class Adam:
@@ -58,7 +60,7 @@ class Adam:
         self.first, self.second = list(moments[:count]), list(moments[count : 2 * count])
         self.clock = torch.zeros((), dtype=torch.float32, device=weights[0].device)
         self.no_maxima: list[Tensor] = []
-        self.fused = True
+        self.fused = takes_fast_steps(self.clock.device)
 
     def step(self, gradients: Sequence[Tensor], rate: Any, decay: float) -> None:
         """Change the weights in place. ``rate`` is a number, or a tensor on the weights' device."""

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uqlib.estimators import columns
+from uqlib.tables import columns
 
 N = 60
 VALUES = np.linspace(1, 90, N).round(2)

@@ -1,0 +1,23 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import StandardScaler
+
+from uqlib.tables import Encoder, columns
+
+TABLE = pd.DataFrame({"size": [1, 2, None, 9], "town": list("abba"), "same": 3.0})
+
+
+def test_training_inputs_are_those_of_the_same_rows_later_and_take_one_visit(monkeypatch):
+    visits, read = [], columns._measures
+    monkeypatch.setattr(columns, "_measures", lambda c, v: visits.append(c["name"]) or read(c, v))
+    encoder, x = Encoder.learn(TABLE, None, robust=False)
+    assert visits == ["size", "same"]
+    np.testing.assert_array_equal(encoder.inputs(encoder.match(TABLE.iloc[:, ::-1], None, "")), x)
+    np.testing.assert_allclose(x[:, :1], StandardScaler().fit_transform([[1], [2], [2], [9]]), 1e-6)
+    assert (encoder.continuous(), encoder.sources()) == ([0, 4], [0, 0, 1, 1, 2])
+
+
+def test_a_robust_scale_ignores_an_outlier():
+    table = pd.DataFrame({"x": np.r_[np.random.default_rng(0).normal(size=5000), 1e6]})
+    assert Encoder.learn(table, None, robust=True)[1][:-1].std() == pytest.approx(1, abs=0.05)

@@ -1,0 +1,135 @@
+"""MLPs with a head. Members, seeds and folds that agree in their shapes train as one stack."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..distributions import Predictive
+from ..distributions.base import Array
+from ..networks import Head, HeadedMLP, PeriodicEmbedding, StackedMLP, WhitenedEmbedding, select
+from ..training import History, Schedule, resolve_device, train
+from .base import Job, Learner, Rows, Team, in_chunks, member_seeds
+
+
+def _outputs(network: HeadedMLP, x: Array) -> torch.Tensor:
+    return in_chunks(network.outputs, x, network, max(256, 4096 // network.members), axis=1)
+
+
+@dataclass
+class Networks:
+    """One job's members. With ``passes``, the first predicts through a mask from each seed."""
+
+    network: HeadedMLP
+    passes: Sequence[int] = ()
+    history: History | None = None
+
+    def predict(self, x: Array) -> Predictive:
+        own: Any = self.network
+        if self.passes:
+            own = HeadedMLP(own.body.thinned(self.passes), own.head, embedding=own.embedding)
+        return own.head.distribution(_outputs(own, x))
+
+
+@dataclass
+class Stack:
+    """A team whose jobs, of ``size`` members each, are still one network."""
+
+    network: HeadedMLP
+    size: int
+    history: Any = None
+
+    @property
+    def predictors(self) -> list[Networks]:
+        places = np.arange(self.network.members).reshape(-1, self.size).tolist()
+        return [Networks(select(self.network, own), (), self.history.of(own)) for own in places]
+
+    def predict_each(self, x: Array) -> list[Predictive]:
+        raw = _outputs(self.network, x)
+        return [self.network.head.distribution(own) for own in raw.split(self.size)]
+
+
+@dataclass
+class MLP(Learner):
+    """``members`` networks; with ``None``, a single one that takes its job's seed as it is.
+
+    ``frequencies`` adds so many waves of each continuous input, which start with these
+    ``spreads``. ``whiten`` adds the inputs with their correlations taken out.
+    """
+
+    head: Head
+    schedule: Callable[[int], Schedule]  #: for so many training rows
+    hidden: Sequence[int] = (128, 128)
+    members: int | None = 1
+    activation: str = "leaky_relu"
+    dropout: float = 0.0
+    passes: int = 0
+    l2: float = 0.0
+    frequencies: int = 0
+    spreads: Any = field(default=1.0, compare=False)
+    whiten: bool = False
+    validation_fraction: float = 0.1
+    device: str = "auto"
+    verbose: bool = False
+
+    def fit(self, rows: Rows, seed: int) -> Networks:
+        return self.fit_together([Job(self, rows, seed)]).predictors[0]
+
+    @classmethod
+    def fit_together(cls, jobs: Sequence[Job]) -> Any:
+        alike, learners = defaultdict(list), [job.learner for job in jobs]
+        for place, (learner, rows, seed) in enumerate(jobs):
+            sizes = (*map(len, rows.split(seed, learner.validation_fraction)), *rows.x.shape)
+            shared = learners.index(learner), learner.whiten and id(rows.x)
+            alike[sizes, shared, str(rows.continuous)].append(place)
+        stacks = [(own, learners[own[0]]._train([jobs[i] for i in own])) for own in alike.values()]
+        if len(stacks) == 1 and not learners[0].passes:
+            return stacks[0][1]
+        found = {i: one for places, stack in stacks for i, one in zip(places, stack.predictors)}
+        passes = [member_seeds(job.seed, job.learner.passes, purpose=1) for job in jobs]
+        return Team([replace(found[i], passes=own) for i, own in enumerate(passes)])
+
+    def _network(self, rows: Rows, seeds: list[int], spreads: list) -> HeadedMLP:
+        inputs, count = rows.x.shape[1], self.frequencies
+        sd = [np.broadcast_to(own, count) for own in spreads]
+        waves: Any = None
+        if self.whiten:
+            waves = WhitenedEmbedding(inputs, seeds, count, sd, 0.3, rows.continuous)
+            waves.adapt(torch.from_numpy(rows.x[: len(rows.x) - rows.held_out]))
+        elif count:
+            waves = PeriodicEmbedding(inputs, seeds, count, sd, continuous=rows.continuous)
+        sizes = (waves.n_outputs if waves else inputs, *self.hidden, self.head.n_outputs)
+        body = StackedMLP(sizes, seeds, self.dropout, self.activation)
+        if not self.whiten:  # any waves start small, as the whitened embedding's gain makes them
+            body.layers()[0][0].data[:, inputs:] *= 0.1
+        return HeadedMLP(body, copy.deepcopy(self.head), self.l2, waves)
+
+    def _train(self, jobs: Sequence[Job]) -> Stack:
+        tables = {(id(rows.x), id(rows.y)): (rows.x, rows.y) for _, rows, _ in jobs}
+        seeds, spreads, parts = [], [], []
+        for learner, rows, seed in jobs:
+            start = list(tables).index((id(rows.x), id(rows.y))) * len(rows.y)
+            for own in member_seeds(seed, self.members) if self.members else [seed]:
+                seeds.append(own)
+                spreads.append(learner.spreads)
+                parts.append([start + part for part in rows.split(own, self.validation_fraction)])
+        network = self._network(jobs[0].rows, seeds, spreads)
+        trained_on, held_out = map(np.stack, zip(*parts))
+        schedule = self.schedule(trained_on.shape[1])
+        work = schedule.batch_size * sum(weight.numel() for weight in network.parameters())
+        data = [torch.from_numpy(np.concatenate(own)) for own in zip(*tables.values())]
+        options: Any = {"device": resolve_device(self.device, work), "verbose": self.verbose}
+        history = train(
+            network,
+            data,
+            schedule,
+            rows=trained_on,
+            validation_rows=held_out,
+            seeds=seeds,
+            **options,
+        )
+        return Stack(network, self.members or 1, history)
