@@ -49,7 +49,10 @@ class Backprop:
         """Fill ``gradients`` from the outputs' gradient; return the input's, if it is wanted."""
         for i in reversed(range(len(self.weights))):
             below = self.hidden[i - 1] if i else self.x
-            torch.bmm(below.mT, upstream, out=self.gradients[2 * i])
+            if i == len(self.hidden):  # with few outputs, the product is twice as fast transposed
+                self.gradients[2 * i].copy_(torch.bmm(upstream.mT, below).mT)
+            else:
+                torch.bmm(below.mT, upstream, out=self.gradients[2 * i])
             torch.sum(upstream, 1, keepdim=True, out=self.gradients[2 * i + 1])
             if i:
                 upstream, gate = (

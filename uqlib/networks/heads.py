@@ -53,8 +53,10 @@ class Head(nn.Module):
 
     def check(self, raw: Tensor, y: Tensor) -> None:
         """Refuse outputs of another size, and targets that would not pair with their own rows."""
+        if raw.shape == (*y.shape, self.n_outputs):
+            return
         rows = raw.shape[:-1]
-        column = y.shape != rows and y.shape[-2:] == (*rows[-1:], 1) != (1, 1)
+        column = y.shape[-2:] == (*rows[-1:], 1) != (1, 1)
         if raw.shape[-1] != self.n_outputs or (column and y.ndim > 1):
             raise ValueError(
                 f"{type(self).__name__} takes outputs (..., {self.n_outputs}) and targets (...), "

@@ -26,22 +26,27 @@ class Stacked(nn.Module):
 
 
 class _Stream:
-    """One member's mask entries. On the host they are drawn for several steps at once."""
+    """One member's source of masks, and how far it has come. It follows its member to any stack."""
 
     def __init__(self, seed: int):
         self.seed, self.source = int(seed), generator(seed, "dropout").bit_generator
-        self.block = np.empty(0, np.uint16)
-        #: On a GPU: the states of its stack's generators, and its own place among them.
-        self.states: Any = None
+        self.bits, self.used = np.empty(0, np.uint16), 0
+        #: Its stack's block of masks or, on a GPU, of generators' states; and its row there.
+        self.shared: Any = None
         self.place = 0
 
-    def take(self, count: int) -> np.ndarray:
-        """The next 16-bit numbers."""
-        if count > len(self.block):
-            fresh = self.source.random_raw(2 * count).view(np.uint16)
-            self.block = np.concatenate([self.block, fresh]) if len(self.block) else fresh
-        taken, self.block = self.block[:count], self.block[count:]
-        return taken
+    def ahead(self, count: int) -> np.ndarray:
+        """The next 16-bit numbers, without using them up."""
+        self.bits, self.used = self.bits[self.used :], 0
+        if (lacking := count - len(self.bits)) > 0:
+            fresh = self.source.random_raw(-(-lacking // 4)).view(np.uint16)
+            self.bits = np.concatenate([self.bits, fresh]) if len(self.bits) else fresh
+        return self.bits[:count]
+
+    def device_state(self) -> Tensor:
+        if self.shared is not None and self.shared.dtype == torch.int64:
+            return self.shared[self.place]
+        return torch.tensor(int(self.source.random_raw()) >> 1)
 
 
 def _splitmix(states: Tensor, count: int) -> Tensor:
@@ -66,6 +71,8 @@ class Noise(nn.Module):
     def __init__(self, seeds: Sequence[int]):
         super().__init__()
         self.streams = [_Stream(seed) for seed in seeds]
+        self.block: Any = None
+        self.drawn_for: Any = None
 
     def state(self) -> dict[str, Any]:
         """What a model file keeps. A loaded model's streams start again."""
@@ -81,31 +88,39 @@ class Noise(nn.Module):
         """1/(1 − rate), by which a mask keeps its layer's mean."""
         return 2**16 / (2**16 - self._dropped(rate))
 
+    def _holds_block(self, purpose: Any) -> bool:
+        mine = self.block is not None and self.drawn_for == purpose
+        return mine and all(own.shared is self.block for own in self.streams)
+
+    def _take_block(self, block: Tensor, purpose: Any) -> None:
+        self.block, self.drawn_for = block, purpose
+        for place, own in enumerate(self.streams):
+            own.shared, own.place = block, place
+
+    def on_host(self, count: int, dropped: int) -> Tensor:
+        """Each member's next mask, (members, count). Several are drawn at once to spare calls."""
+        if not self._holds_block(dropped) or self.streams[0].used + count > self.block.shape[1]:
+            kept = np.empty((len(self.streams), max(count, min(8 * count, 2**17))), bool)
+            for own, row in zip(self.streams, kept):
+                np.greater_equal(own.ahead(len(row)), dropped, out=row)
+            self._take_block(torch.from_numpy(kept.view(np.uint8)), dropped)
+        for own in self.streams:
+            own.used += count
+        return self.block.narrow(1, own.used - count, count)
+
     def on_device(self, count: int, device: torch.device) -> Tensor:
         """Each member's next signed 16-bit numbers, (members, count), in a few kernels."""
-        streams, states = self.streams, self.streams[0].states
-        shared = all(own.states is states and own.place == i for i, own in enumerate(streams))
-        if states is None or not shared or len(states) != len(streams) or states.device != device:
-            states = torch.stack([self._state(own).to(device) for own in streams])
-            for place, own in enumerate(streams):
-                own.states, own.place = states, place
-        return _splitmix(states, -(-count // 4)).view(torch.int16)[:, :count]
-
-    @staticmethod
-    def _state(own: _Stream) -> Tensor:
-        if own.states is None:
-            return torch.tensor(int(own.source.random_raw()) >> 1)
-        return own.states[own.place]
+        if not self._holds_block(device):
+            states = [own.device_state().to(device) for own in self.streams]
+            self._take_block(torch.stack(states), device)
+        return _splitmix(self.block, -(-count // 4)).view(torch.int16)[:, :count]
 
     def fill(self, mask: Tensor, rate: float) -> Tensor:
         """Fill ``mask``, (members, ...), with 0 at probability ``rate``, and otherwise 1."""
         count, dropped = mask.numel() // len(self.streams), self._dropped(rate)
-        if mask.device.type != "cpu":
-            kept = self.on_device(count, mask.device) >= dropped - 2**15
-        else:
-            bits = np.concatenate([stream.take(count) for stream in self.streams])
-            kept = torch.from_numpy((bits >= dropped).view(np.uint8))
-        return mask.copy_(kept.view(mask.shape))
+        if mask.device.type == "cpu":
+            return mask.copy_(self.on_host(count, dropped).reshape(mask.shape))
+        return mask.copy_((self.on_device(count, mask.device) >= dropped - 2**15).view(mask.shape))
 
     def forward(self, like: Tensor, rate: float) -> Tensor:
         """A scaled mask with the shape, type and device of ``like``."""
@@ -121,4 +136,5 @@ def select(module: M, members: Sequence[int]) -> M:
     for part in module.modules():
         if isinstance(part, Noise):
             memo[id(part.streams)] = [part.streams[i] for i in index]
+            memo[id(part.block)] = None
     return copy.deepcopy(module, memo)

@@ -35,8 +35,9 @@ class _Group:
         loss, gradients = self.gradients(*batch)
         self.total.add_(loss, alpha=batch[0].shape[self.row_axis])
         self.adam.step(gradients, rate, decay)
-        for average, weight in zip(self.averages, self.adam.weights):
-            average.lerp_(weight, share)
+        if self.averages:
+            shares = [share] * len(self.averages) if isinstance(share, Tensor) else share
+            torch._foreach_lerp_(self.averages, self.adam.weights, shares)
 
 
 class Members:
