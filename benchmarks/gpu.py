@@ -72,10 +72,12 @@ def compare(model, fitting, test):
     return row, gap < SAME_WEIGHTS and ratio < SAME_SETTINGS
 
 
-def cuda_tests():
+def cuda_tests(fast):
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "tests/test_cuda.py"]
     command.append("tests/test_stand_in_gpu.py")
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"UQLIB_FAST_GPU": fast}, capture_output=True, text=True
+    )
     print(done.stdout, done.stderr)
     failed = re.findall(r"(?m)^(?:FAILED|ERROR) \S*::(.*?)(?: - .*)?$", done.stdout)
     summary = (done.stdout.strip().splitlines() or ["pytest did not run"])[-1]
@@ -91,7 +93,8 @@ def main():
     fitting, test, rows = sample(5000, 0), sample(2000, 1), []
     first = MODELS["`EvidentialRegressor`"]
     starts = [timed_fit(first, d, *test, n_steps=5)[1] for d in ("cpu", "cuda", "cuda")]
-    tests, passed = cuda_tests()
+    (plain, passed), (fast, also) = cuda_tests("0"), cuda_tests("1")
+    passed &= also
     for name, model in MODELS.items():
         try:
             row, agrees = compare(model, fitting, test)
@@ -103,8 +106,9 @@ def main():
     header = ["", "CPU fit", "GPU, plain", "GPU, fast", '`"auto"`', "gap", "score ratio"]
     report = (
         f"{markdown_table(header, rows)}\n\n"
-        f"{'Passed' if passed else '**Failed**'}. CUDA tests: {tests}. A process's first GPU fit "
-        f"takes {starts[1] - starts[2]:.1f} s more. Measured on {torch.cuda.get_device_name()} "
+        f"{'Passed' if passed else '**Failed**'}. CUDA tests with the plain step: {plain}. "
+        f"With the fast step: {fast}. A first GPU fit takes {starts[1] - starts[2]:.1f} s more. "
+        f"Measured on {torch.cuda.get_device_name()} "
         f"and {torch.get_num_threads()} threads of {machine()}, with torch {torch.__version__} and "
         f"Python {platform.python_version()}.\n"
     )

@@ -129,3 +129,14 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     (tmp_path / "example.py").write_text("\n".join(blocks), encoding="utf-8")
     runpy.run_path("example.py", run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_new_method_of_the_contributors_page_is_short_and_covers():
+    page = (ROOT / "book/contributing.md").read_text(encoding="utf-8")
+    (code,) = re.findall(r"```python\n(.*?)```", page, re.S)
+    exec(code, names := {})
+    assert len(code.splitlines()) <= 32 and names["coverage"] == pytest.approx(0.9, abs=0.02)
+    X, y = names["X"][3000:], names["y"][3000:]
+    bands = names["model"].predict_interval(X), [y.quantile([0.05, 0.95])] * len(y)
+    ours, blind = (uqlib.metrics.interval_score(y, own, 0.9) for own in bands)
+    assert ours < 0.9 * blind

@@ -1,5 +1,6 @@
 """What only a real GPU can show. ``make gpu-check`` runs these; they need no data."""
 
+import os
 import warnings
 
 import numpy as np
@@ -30,9 +31,9 @@ NETWORKS = {
 MODELS = NETWORKS | {"gp": uqlib.GaussianProcessRegressor(n_steps=5)}
 
 
-@pytest.fixture(autouse=True, params=["0", "1"], ids=["plain", "fast"])
-def step(request, monkeypatch):
-    monkeypatch.setenv("UQLIB_FAST_GPU", request.param)
+needs_fast = pytest.mark.skipif(
+    os.environ.get("UQLIB_FAST_GPU") != "1", reason="needs UQLIB_FAST_GPU=1, as in make gpu-check"
+)
 
 
 def fitted(name, device="cuda", **changes):
@@ -54,7 +55,7 @@ def test_without_dropout_training_follows_the_cpu(name):
     np.testing.assert_allclose(cuda.predict(X), cpu.predict(X), atol=0.01)
 
 
-@pytest.mark.parametrize("step", ["1"], indirect=True)
+@needs_fast
 @pytest.mark.parametrize("name", NETWORKS)
 def test_replayed_steps_are_the_plain_ones(name, monkeypatch):
     replays, replay = [], torch.cuda.CUDAGraph.replay
@@ -67,6 +68,7 @@ def test_replayed_steps_are_the_plain_ones(name, monkeypatch):
     np.testing.assert_allclose(fast.predict_interval(X), plain.predict_interval(X), atol=5e-3)
 
 
+@needs_fast
 def test_it_trains_without_the_fused_kernel(monkeypatch):
     expected = fitted("ensemble").predict(X)
     monkeypatch.delattr(torch, "_fused_adamw_")

@@ -25,7 +25,7 @@ NOTE = """\
 The outputs below, and the book's page, show `paper`. To get those, set `PROFILE = "paper"` in the \
 second code cell: it reads the published records, and trains only what they lack."""
 #: The chapters whose training is large enough to gain from a GPU, and so ask Colab for one.
-ON_GPU = "deqr/(table.|depth|pretrained|disentanglement|regularization|uncertainty|limits)|rba/.*"
+ON_GPU = "deqr/(table.|depth|pretrained)|rba/.*"
 
 
 def every_notebook() -> list[Path]:
@@ -52,6 +52,8 @@ def dress(notebook: NotebookNode, path: Path) -> None:
     if recorded:
         note = {"id": "profile-note", "metadata": {"tags": ["remove-cell"]}}
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(NOTE, **note))
+    for key in ("accelerator", "colab"):
+        notebook.metadata.pop(key, None)
     if recorded and re.fullmatch(ON_GPU, f"{path.parent.name}/{path.stem}"):
         notebook.metadata.update(accelerator="GPU", colab={"gpuType": "T4"})
 

@@ -102,7 +102,7 @@ def test_auto_takes_cuda_when_it_is_there(monkeypatch):
     ids=repr,
 )
 def test_auto_keeps_a_small_fit_on_the_cpu(model, wanted):
-    rows = np.random.default_rng(0).normal(size=(200, 3))
+    rows = np.random.default_rng(0).normal(size=(200, 8))
     with stand_in_gpu():
         del os.environ["UQLIB_DEVICE"]  # the stand-in restores it
         model.set_params(n_steps=1).fit(rows, rows[:, 0])

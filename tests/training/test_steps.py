@@ -9,7 +9,8 @@ from torch import nn
 from uqlib import networks
 from uqlib.networks import HeadedMLP, StackedMLP
 from uqlib.networks.backprop import is_exact_for, written_out
-from uqlib.training import Schedule, steps, train
+from uqlib.training import Schedule, members, steps, train
+from uqlib.training.graphs import can_replay
 
 Q = (0.05, 0.5, 0.95)
 HEADS = [
@@ -104,3 +105,28 @@ def test_adam_without_its_private_kernel_gives_the_same_weights(refusal, monkeyp
     else:
         monkeypatch.delattr(torch, "_fused_adamw_")
     torch.testing.assert_close(trained(), expected)
+
+
+def test_the_step_that_a_graph_records_is_the_ordinary_one(monkeypatch):
+    """It takes its rows, its rate and its averaging from tensors. Here it is only called."""
+
+    def trained():
+        network = HeadedMLP(StackedMLP((3, 7, 2), range(2), 0.1), networks.GaussianHead())
+        schedule = Schedule(5, None, 16, 0.01, 0.1, "one_cycle", average=True)
+        history = train(network, [own[0].float() for own in batch(50)], schedule, device="cpu")
+        return network.state_dict(), history.training
+
+    expected = trained()
+    monkeypatch.setattr(members, "can_replay", lambda *_: True)
+    monkeypatch.setattr(members, "Replay", lambda *_: lambda step, *inputs: step(*inputs))
+    torch.testing.assert_close(trained(), expected, atol=1e-5, rtol=0)
+
+
+def test_a_gpu_takes_no_fast_path_unless_asked_and_replays_no_code_of_yours(monkeypatch):
+    own, cuda = HeadedMLP(StackedMLP((3, 2), [0]), networks.GaussianHead()), torch.device("cuda")
+    monkeypatch.delenv("UQLIB_FAST_GPU", raising=False)
+    assert not can_replay(own, cuda) and not steps.takes_fast_steps(cuda)
+    monkeypatch.setenv("UQLIB_FAST_GPU", "1")
+    assert can_replay(own, cuda) and not can_replay(Shifted(own.body, own.head), cuda)
+    hooked(own)
+    assert not can_replay(own, cuda)

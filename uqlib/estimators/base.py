@@ -54,8 +54,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31))
 
     def _begin(self, *data: Any) -> tuple[Chain, Rows]:
-        check_settings(settings := self.get_params(deep=False), self._automatic)
-        resolve_device(settings.get("device", "cpu"))
+        self.settings_ = self.get_params(deep=False)
+        check_settings(self.settings_, self._automatic)
+        resolve_device(self.settings_.get("device", "cpu"))
         return Chain.begin(type(self).__name__, self._takes_series, self._robust, *data)
 
     def _finish(self, begun: Sequence[tuple[Chain, Rows]], seeds: Sequence[int]) -> list[Chain]:

@@ -33,4 +33,4 @@ class GaussianProcessRegressor(Regressor):
     verbose: bool = False
 
     def _learner(self, rows: int) -> Learner:
-        return GaussianProcess(self.n_inducing, self.n_steps, self.device)
+        return GaussianProcess(self.n_inducing, self.n_steps, self.device, self.verbose)

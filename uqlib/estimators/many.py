@@ -25,7 +25,8 @@ def fit_many(
 ) -> list[R]:
     """Fitted copies of ``model``, one for each seed. MLP estimators train as one stack.
 
-    Each copy equals, to rounding, the estimator fitted alone with that ``random_state``.
+    Each copy equals, to rounding, the estimator fitted alone with that ``random_state`` on the
+    same device. With ``device="auto"`` a stack may take a GPU where one copy would not.
 
     ``splits`` has one entry for each seed: a :class:`~uqlib.datasets.Split`, a ``(train, test)``
     pair of row numbers as scikit-learn's splitters yield, or the training rows alone. Test rows

@@ -98,7 +98,7 @@ class DeepEnsembleRegressor(_SamplingRegressor):
     def to_dropout(self, n_passes: int = 30) -> "MCDropoutRegressor":
         """The fitted ``MCDropoutRegressor`` of the same settings and seed, with no new training.
 
-        Its network would be trained exactly as this ensemble's first member was.
+        Its network would be trained as this ensemble's first member was, on the same device.
         """
         chain, passes = self._chain, member_seeds(self.seed_, n_passes, purpose=1)
         settings = {k: v for k, v in self.settings_.items() if k != "n_members"}

@@ -33,7 +33,8 @@ class StackedRegressor(Regressor):
     validation_fraction
         The share of rows that each member holds out, unless ``fit`` is given validation rows.
     random_state, device, verbose
-        The seed; ``"auto"``, ``"cpu"`` or ``"cuda"``; whether to show a progress bar.
+        The seed; ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU only if the fit is large enough
+        to gain; whether to show a progress bar.
 
     Attributes
     ----------
@@ -47,16 +48,16 @@ class StackedRegressor(Regressor):
 
     @property
     def _robust(self) -> bool:  # type: ignore[override]
-        return self.get_params(deep=False)["n_frequencies"] > 0
+        return self.settings_["n_frequencies"] > 0
 
     def _schedule(self, rows: int) -> Schedule:
-        own = self.get_params(deep=False)
+        own = self.settings_
         if own["n_steps"]:
             return Schedule.one_cycle(own["n_steps"], rows, own["batch_size"], own["learning_rate"])
         return Schedule(own["max_epochs"], own["patience"], own["batch_size"], own["learning_rate"])
 
     def _learner(self, rows: int) -> Learner:
-        own = self.get_params(deep=False)
+        own = self.settings_
         same = {k: own[k] for k in ("dropout", "l2", "validation_fraction", "device", "verbose")}
         same.update(members=own.get("n_members", 1), passes=own.get("n_passes", 0))
         hidden = np.ravel(own["hidden_layer_sizes"]).tolist()

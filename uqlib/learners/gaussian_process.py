@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from tqdm.auto import tqdm
 
 from ..distributions import Normal
 from ..distributions.base import Array
@@ -53,7 +54,7 @@ class Process(nn.Module):
         process.load_state_dict(arrays)
         return process
 
-    def tune(self, x: Tensor, y: Tensor, points: Tensor | None, steps: int) -> None:
+    def tune(self, x: Tensor, y: Tensor, points: Tensor | None, steps: int, bar: Any) -> None:
         """Maximise the marginal likelihood, or its lower bound at inducing ``points``."""
         import gpytorch
 
@@ -73,6 +74,7 @@ class Process(nn.Module):
         )
 
         def closure() -> Tensor:
+            bar.update()
             optimiser.zero_grad()
             loss = -evidence(model(x), y)
             loss.backward(inputs=list(self.parameters()))
@@ -126,17 +128,19 @@ class GaussianProcess(Learner):
     inducing: int = 512
     steps: int = 40
     device: str = "auto"
+    verbose: bool = False
 
     def fit(self, rows: Rows, seed: int) -> Posterior:
         order = np.random.default_rng(seed).permutation(rows.fold[0] if rows.fold else len(rows.y))
         exact, some = len(order) <= 2 * self.inducing, slice(8 * self.inducing)
-        work = len(order[some]) * (len(order) if exact else self.inducing) ** 2 / 100
+        work = 0 if exact else len(order[some]) * self.inducing**2
         device = resolve_device(self.device, work)
         x, y = (torch.from_numpy(own[order]).to(device, torch.float64) for own in (rows.x, rows.y))
         points = x[some].unique(dim=0)
         if not exact:
             points = points[np.random.default_rng(seed).permutation(len(points))[: self.inducing]]
         process = Process(x.shape[1]).to(device)
-        process.tune(x[some], y[some], None if exact else points.clone(), self.steps)
+        with tqdm(unit="step", disable=not self.verbose) as bar:
+            process.tune(x[some], y[some], None if exact else points.clone(), self.steps, bar)
         process.condition(x, y, points)
         return Posterior(process.eval())

@@ -20,7 +20,7 @@ GROUP_WEIGHTS = 1_000_000
 WORKER_WORK, LARGE_WORK = 14_000_000, 3_000_000
 
 #: The multiplications in one forward step from which an estimator's ``"auto"`` takes a GPU.
-GPU_WORK = 3_000_000
+GPU_WORK = 20_000_000
 
 _default: ContextVar[str | None] = ContextVar("device", default=None)
 
