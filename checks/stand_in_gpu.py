@@ -27,13 +27,19 @@ def _tensors(value):
             yield from _tensors(item)
 
 
+def _storage(tensor):
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # inside vmap
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
+
+
 def _on_gpu(tensor):
-    return getattr(tensor.untyped_storage(), "on_gpu", False)
+    return getattr(_storage(tensor), "on_gpu", False)
 
 
 def _marked(value):
     for tensor in _tensors(value):
-        tensor.untyped_storage().on_gpu = True
+        _storage(tensor).on_gpu = True
     return value
 
 

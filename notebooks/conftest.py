@@ -9,6 +9,8 @@ import pytest
 os.environ["UQLIB_PROFILE"] = "quick"
 os.environ["UQLIB_CHECK_RECORDS"] = "1"  # stale records are an error here, not a warning
 
+collect_ignore_glob = ["*/*.py"]  # shared code, which the notebooks run
+
 _UNAVAILABLE = "(MissingDataError|OSError.*The encoder).*https://"
 _STAND_IN = Path(__file__).parents[1] / "checks" / "start_stand_in.py"
 
