@@ -1,5 +1,8 @@
 """The stand-in GPU refuses what CUDA refuses, and computes real values."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -55,3 +58,15 @@ def test_a_fit_gives_the_cpus_numbers_and_cpu_rows_do_not_reach_its_network():
         np.testing.assert_allclose(model.predict(X), expected, atol=1e-5)
         with pytest.raises(RuntimeError, match="same device"):
             model.network_.outputs(torch.ones(2, 3))
+
+
+@pytest.mark.parametrize("name", ["interval.1", "process.1", "rba.1", "dropout.2", "process.2"])
+def test_a_saved_model_loads_onto_the_gpu(gpu, name):
+    folder = Path(__file__).parent / "released"
+    fixtures, path = runpy.run_path(str(folder / "make_fixtures.py")), folder / f"saved/{name}.uq"
+    X = fixtures["problems"]()[fixtures["models"]()[name[:-2]][0]][0]
+    on_gpu = uqlib.load(path, "cuda")
+    assert all(own.is_cuda for own in (*on_gpu.network_.parameters(), *on_gpu.network_.buffers()))
+    np.testing.assert_allclose(
+        on_gpu.predict_interval(X), uqlib.load(path).predict_interval(X), atol=0.01
+    )
