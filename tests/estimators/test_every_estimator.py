@@ -1,5 +1,6 @@
 """What every estimator promises, whatever its method."""
 
+import copy
 import random
 
 import numpy as np
@@ -183,3 +184,10 @@ def test_released_attributes_can_be_read_and_set(model, numbers):
     other = clone(model).set_params(random_state=1).fit(X, y).network_
     model.scores_, model.network_ = None, other
     assert model.network_ is other and not isinstance(model.predict_distribution(X), Calibrated)
+
+
+def test_calibrating_a_copy_leaves_the_original(model, numbers):
+    X, y = numbers
+    before = model.fit(X, y).predict_interval(X)
+    assert np.diff(copy.copy(model).calibrate(X, y + 9).predict_interval(X)).mean() > 9
+    np.testing.assert_array_equal(model.predict_interval(X), before)

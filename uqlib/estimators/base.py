@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
@@ -93,7 +94,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     @scores_.setter
     def scores_(self, scores: Array | None) -> None:
-        self._chain.calibrator = None if scores is None else Conformal(scores)
+        self.chain_ = replace(self._chain, calibrator=None if scores is None else Conformal(scores))
 
     @property
     def history_(self) -> Any:
@@ -166,7 +167,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         each one. It replaces any earlier calibration, and fitting again discards it.
         """
         distribution = concatenate(list(self._chain.distributions(X)))
-        self._chain.calibrator = Conformal.fit(distribution, self._chain.targets(y, len(X)))
+        self.scores_ = Conformal.fit(distribution, self._chain.targets(y, len(X))).scores
         return self
 
     def save(self, path: str | os.PathLike) -> None:

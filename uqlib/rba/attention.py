@@ -62,9 +62,7 @@ class BetaResidual(nn.Module):
         return skip[0] + a.mean * branch[0], skip[1] + added
 
 
-class Sublayer(nn.Module):
-    """LayerNorm(x + a · branch(x))."""
-
+class _Sublayer(nn.Module):
     def __init__(self, branch: nn.Module, width: int, sd: float):
         super().__init__()
         self.branch, self.residual, self.norm = branch, BetaResidual(), BayesianLayerNorm(width, sd)
@@ -89,6 +87,6 @@ class ResidualBlock(nn.Sequential):
     ):
         super().__init__()
         if attention:
-            self.attention = Sublayer(RBFAttention(width, n_heads, sd), width, sd)
+            self.attention = _Sublayer(RBFAttention(width, n_heads, sd), width, sd)
         if feedforward:
-            self.feedforward = Sublayer(BayesianFeedForward(width, 2 * width, sd=sd), width, sd)
+            self.feedforward = _Sublayer(BayesianFeedForward(width, 2 * width, sd=sd), width, sd)

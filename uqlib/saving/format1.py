@@ -20,7 +20,7 @@ _BAYESIAN = {
     r"tokenizer": "Tokenizer",
     r"blocks|body": "Sequential",
     r"blocks\.\d+": "ResidualBlock",
-    r"attention|feedforward": "Sublayer",
+    r"attention|feedforward": "_Sublayer",
     r"attention\.branch": "RBFAttention",
     r"feedforward\.branch": "BayesianFeedForward",
     r"residual": "BetaResidual",

@@ -20,7 +20,7 @@ PARTS: dict[str, Any] = {
     for part in (
         *(chain.Chain, tables.Encoder, targets.Linear, targets.Asinh, distributions.Conformal),
         *(mlp.Networks, mlp.Stack, crossfit.Folds, variational.Draws, variational.BayesianMLP),
-        *(gaussian_process.Posterior, gaussian_process.Process, Attending, rba.attention.Sublayer),
+        *(gaussian_process.Posterior, gaussian_process.Process, Attending, rba.attention._Sublayer),
         *(nn.Sequential, nn.Identity, nn.GELU, nn.Dropout),
         *(getattr(layer, name) for layer in (networks, rba) for name in layer.__all__),
     )
