@@ -94,3 +94,16 @@ def test_an_edit_in_an_imported_module_counts(tmp_path, monkeypatch, script, who
             found.append(of(script, folder.parent / "script.py"))
         del sys.modules["mine"], sys.modules["mine.tools"]
     assert [key != found[0] for key in found[1:]] == [True, True, whole, False]
+
+
+def test_a_library_counts_by_its_name_wherever_pip_put_it(tmp_path, monkeypatch):
+    found = []
+    for version in "12":
+        for name in ("theirs", "theirs-1.dist-info"):
+            (tmp_path / version / name).mkdir(parents=True)
+        (tmp_path / version / "theirs/__init__.py").write_text(f"def f(): return {version}")
+        (tmp_path / version / "theirs-1.dist-info/RECORD").write_text("theirs/__init__.py,,")
+        monkeypatch.syspath_prepend(tmp_path / version)
+        found.append(of("import theirs\ndef run(): return theirs.f()", tmp_path / "script.py"))
+        del sys.modules["theirs"]
+    assert found[0] == found[1]

@@ -4,6 +4,7 @@ import ast
 import dis
 import functools
 import hashlib
+import importlib.metadata
 import importlib.util
 import inspect
 import os
@@ -85,9 +86,21 @@ def _bytecode(code: CodeType) -> list:
     return [code.co_code.hex(), code.co_names, constants]
 
 
+@functools.cache
+def _pip_put_it_there(package: str, file: str) -> bool:
+    """For a library outside site-packages. An editable install's files are not where pip's are."""
+    return any(
+        f"{package}/__init__.py," in (own.read_text("RECORD") or "")
+        and file.startswith(f"{own.locate_file(package)}{os.sep}")
+        for own in importlib.metadata.distributions()
+    )
+
+
 def _is_installed(name: str, file: str) -> bool:
     standard = file.startswith(os.path.dirname(os.__file__)) or (not file and name != "__main__")
-    return name.partition(".")[0] == "uqlib" or "-packages" in file or standard
+    if (package := name.partition(".")[0]) == "uqlib" or "-packages" in file or standard:
+        return True
+    return bool(file) and _pip_put_it_there(package, os.path.join(file, ""))
 
 
 def _is_library(value: Any) -> bool:
@@ -164,7 +177,7 @@ def _describe(value: Any, local_names: bool, seen: tuple[int, ...] = ()) -> Any:
     if hasattr(value, "__wrapped__"):
         return inner(value.__wrapped__)
     if inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, np.ufunc):
-        if isinstance(value, np.ufunc) or _is_library(value):
+        if isinstance(value, np.ufunc) or inspect.isbuiltin(value) or _is_library(value):
             return value.__name__
         if inspect.isclass(value):
             own = {k: v for k, v in vars(value).items() if inspect.isroutine(v) or k[0] != "_"}
