@@ -80,3 +80,4 @@ sphinx:
     napoleon_use_ivar: true
     html_static_path: [book/static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
