@@ -1,7 +1,7 @@
 """The one way through: table → rows → target transform → learner → distribution → calibrator."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class Chain:
     def ending_in(self, predictor: Predictor) -> "Chain":
         """The whole chain. A predictor that was cross-fitted brings its own calibrator."""
         calibrator = getattr(predictor, "calibrator", None)
-        return Chain(self.name, self.series, self.encoder, self.target, predictor, calibrator)
+        return replace(self, predictor=predictor, calibrator=calibrator)
 
     def inputs(self, X: Any) -> Array:
         return self.encoder.inputs(self.encoder.match(*as_table(X, self.series), self.name))

@@ -144,6 +144,5 @@ def evidential_quantile_regularizer(
     y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Tensor, q: Level
 ) -> Tensor:
     """The tilted loss times the evidence, ρ_q(y − γ) · (2ν + α + 1/β) (Eq. 12 and 13)."""
-    return _tilt(_residual(y, gamma, nu, alpha, beta), q) * (
-        2 * nu + alpha + _positive(beta).reciprocal()
-    )
+    error = _residual(y, gamma, nu, alpha, beta)
+    return _tilt(error, q) * (2 * nu + alpha + _positive(beta).reciprocal())

@@ -155,7 +155,8 @@ def read_hdf5(
             for start in range(0, len(image), batch):
                 part = slice(start, start + batch)
                 photos[part] = [_resized(photo, size, 0) for photo in image[part]]
-                photos[part] = photos[part, ..., ::-1] if bgr else photos[part]
+                if bgr:
+                    photos[part] = photos[part, ..., ::-1]
                 maps = depth[part].reshape(-1, *depth.shape[1:3]).astype(np.float32) / 255
                 disparity[part] = [_resized(one, size, 0) for one in maps]
     except OSError as error:

@@ -39,10 +39,8 @@ class Blend(QuantileGrid):
     """The weighted mean of the parts' quantiles. Their disagreement joins the epistemic spread."""
 
     def __init__(self, parts: Sequence[Predictive], weights: ArrayLike | None = None):
-        grids, own = (
-            [on_levels(part) for part in parts],
-            None if weights is None else np.asarray(weights),
-        )
+        grids = [on_levels(part) for part in parts]
+        own = None if weights is None else np.asarray(weights)
         mean = np.average([grid.values for grid in grids], 0, own)
         squares = [(grid.values - mean) ** 2 + grid.mu_sd**2 for grid in grids]
         super().__init__(grids[0].levels, mean, np.sqrt(np.average(squares, 0, own)))

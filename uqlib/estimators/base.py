@@ -61,7 +61,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return Chain.begin(type(self).__name__, self._takes_series, self._robust, *data)
 
     def _finish(self, begun: Sequence[tuple[Chain, Rows]], seeds: Sequence[int]) -> list[Chain]:
-        learners = {len(rows.y): self._learner(len(rows.y)) for _, rows in begun}
+        learners = {size: self._learner(size) for size in {len(rows.y) for _, rows in begun}}
         jobs = [Job(learners[len(rows.y)], rows, seed) for (_, rows), seed in zip(begun, seeds)]
         predictors = jobs[0].learner.fit_together(jobs).predictors
         return [chain.ending_in(own) for (chain, _), own in zip(begun, predictors)]

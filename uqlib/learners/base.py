@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ..distributions import Predictive
 from ..distributions.base import Array
+from ..training import resolve_device
 
 
 @dataclass
@@ -82,6 +83,11 @@ class Learner:
 def member_seeds(seed: int, count: int = 1, purpose: int = 0) -> list[int]:
     """Independent seeds that follow from one."""
     return np.random.SeedSequence([seed, purpose]).generate_state(count).tolist()
+
+
+def device_for(name: str, network: nn.Module, uses: int) -> torch.device:
+    """Where to train a network whose every weight is used so many times in a step."""
+    return resolve_device(name, uses * sum(weight.numel() for weight in network.parameters()))
 
 
 @torch.no_grad()

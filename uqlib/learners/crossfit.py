@@ -79,8 +79,8 @@ class Folds:
 
     def predict_each(self, x: Array) -> list[QuantileGrid]:
         found = [one for team in self.teams for one in team.predict_each(x)]
-        undo = self.transform.undo if self.transform else on_levels
-        return [on_levels(undo(found[place])) for place in self.order]
+        found = [self.transform.undo(one) for one in found] if self.transform else found
+        return [on_levels(found[place]) for place in self.order]
 
     def predict(self, x: Array) -> QuantileGrid:
         blend = Blend(self.predict_each(x), self.weights * (len(self.order) // len(self.weights)))

@@ -12,8 +12,8 @@ import torch
 from ..distributions import Predictive
 from ..distributions.base import Array
 from ..networks import Head, HeadedMLP, PeriodicEmbedding, StackedMLP, WhitenedEmbedding, select
-from ..training import History, Schedule, resolve_device, train
-from .base import Job, Learner, Rows, Team, in_chunks, member_seeds
+from ..training import History, Schedule, train
+from .base import Job, Learner, Rows, Team, device_for, in_chunks, member_seeds
 
 
 def _outputs(network: HeadedMLP, x: Array) -> torch.Tensor:
@@ -120,9 +120,7 @@ class MLP(Learner):
         network = self._network(jobs[0].rows, seeds, spreads)
         trained_on, held_out = map(np.stack, zip(*parts))
         schedule = self.schedule(trained_on.shape[1])
-        work = schedule.batch_size * sum(weight.numel() for weight in network.parameters())
         data = [torch.from_numpy(np.concatenate(own)) for own in zip(*tables.values())]
-        options: Any = {"device": resolve_device(self.device, work), "verbose": self.verbose}
         history = train(
             network,
             data,
@@ -130,6 +128,7 @@ class MLP(Learner):
             rows=trained_on,
             validation_rows=held_out,
             seeds=seeds,
-            **options,
+            device=device_for(self.device, network, schedule.batch_size),
+            verbose=self.verbose,
         )
         return Stack(network, self.members or 1, history)

@@ -11,8 +11,8 @@ from .. import rba
 from ..distributions import Predictive
 from ..distributions.base import Array
 from ..networks import GaussianHead
-from ..training import History, Schedule, resolve_device, seeded, train
-from .base import Learner, Rows, in_chunks, member_seeds
+from ..training import History, Schedule, seeded, train
+from .base import Learner, Rows, device_for, in_chunks, member_seeds
 
 
 @dataclass
@@ -36,14 +36,10 @@ class Variational(Learner):
         trained_on, held_out = rows.split(seeds[0], self.validation_fraction)
         with seeded(seeds[0]):
             network = self.build(rows)
-        network.kl_scale, schedule = (
-            self.kl_weight / len(trained_on),
-            self.schedule(len(trained_on)),
-        )
+        network.kl_scale = self.kl_weight / len(trained_on)
+        schedule = self.schedule(len(trained_on))
         tokens = network.tokenizer.n_tokens if hasattr(network, "tokenizer") else 1
-        work = schedule.batch_size * tokens * sum(w.numel() for w in network.parameters())
         data = torch.from_numpy(rows.x), torch.from_numpy(rows.y)
-        options: Any = {"device": resolve_device(self.device, work), "verbose": self.verbose}
         history = train(
             network,
             data,
@@ -51,7 +47,8 @@ class Variational(Learner):
             rows=trained_on,
             validation_rows=held_out,
             seeds=seeds,
-            **options,
+            device=device_for(self.device, network, schedule.batch_size * tokens),
+            verbose=self.verbose,
         )
         return Draws(network, member_seeds(seed, self.samples, purpose=1), history)
 
