@@ -1,6 +1,12 @@
 """Finding a data file: in ``UQLIB_DATA``, then in the cache, then by download."""
 
+import hashlib
+import io
 import os
+import zipfile
+import zlib
+from collections import ChainMap
+from contextlib import suppress
 from pathlib import Path
 
 import pooch
@@ -81,6 +87,18 @@ IMAGE_SOURCES = {
         None,
     ),
 }
+#: Archives whose reader checks the one file inside, so that any packing of it serves.
+PACKED_SOURCES = {
+    "uci/household_full.zip": (
+        "https://archive.ics.uci.edu/static/public/235/"
+        "individual+household+electric+power+consumption.zip",
+        None,
+    ),
+}
+_INSIDE = {
+    "uci/household_full.zip": "4259c9d7ece5dbee9ab8d53682baac68d791c864f0f64a52b4043cb3b90894b7"
+}
+EVERY_SOURCE: tuple[dict, ...] = (SOURCES, IMAGE_SOURCES, PACKED_SOURCES)
 
 
 class MissingDataError(FileNotFoundError):
@@ -88,12 +106,12 @@ class MissingDataError(FileNotFoundError):
 
 
 def fetch(name: str) -> Path:
-    """The path of a file of ``SOURCES`` or ``IMAGE_SOURCES``, with any checksum verified.
+    """The path of one of the data files, with any checksum verified.
 
     The cache is the folder that ``UQLIB_CACHE`` names, or the user's usual cache folder.
     With ``UQLIB_MIRROR``, https://HOST/PATH is downloaded from MIRROR/HOST/PATH.
     """
-    url, checksum = {**SOURCES, **IMAGE_SOURCES}[name]
+    url, checksum = ChainMap(*EVERY_SOURCE)[name]
     folder = os.environ.get("UQLIB_DATA")
     if folder and (own := Path(folder).expanduser() / name).is_file():
         if name in SOURCES and pooch.file_hash(str(own)) != checksum:
@@ -113,3 +131,14 @@ def fetch(name: str) -> Path:
             f"{name} is not on this machine, and the download failed ({cause}). Get it from "
             f"{url} and save it as {cached}, or as {name} in the folder that UQLIB_DATA names."
         ) from error
+
+
+def unpacked(name: str) -> io.BytesIO:
+    """The one file in an archive of ``PACKED_SOURCES``, with its checksum verified."""
+    with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path := fetch(name)) as archive:
+        for content in map(archive.read, archive.namelist()):
+            if hashlib.sha256(content).hexdigest() == _INSIDE[name]:
+                return io.BytesIO(content)
+    raise ValueError(
+        f"{path} does not hold the published file. Replace it with {PACKED_SOURCES[name][0]}."
+    )

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..distributions.base import Array
-from .files import fetch
+from .files import PACKED_SOURCES, fetch, unpacked
 
 #: The nine sets of DEQR's Table 2.
 UCI = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht")
@@ -98,6 +98,7 @@ _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
         *("MedHouseVal", "$100,000", "Pace and Barry 1997"),
     ),
 }
+_TABLES["household_full"] = ("uci/household_full.zip", *_TABLES["household_power"][1:])
 # Where the DEQR authors' protocol differs.
 _OTHER_TARGET = {"energy": "cooling_load", "naval": "turbine_decay"}
 _OTHER_OPTIONS: dict[str, dict] = {"power": {"sheet_name": "Sheet1"}, "yacht": {"skiprows": 1}}
@@ -108,12 +109,12 @@ def load(
     protocol: Literal["standard", "authors"] = "standard",
     path: str | os.PathLike | None = None,
 ) -> Table:
-    """A table of ``UCI``, or ``"student"``, ``"california"`` or ``"household_power"``.
+    """A table of ``UCI``, or ``"student"``, ``"california"``, ``"household_full"`` (four years of
+    minutes) or ``"household_power"`` (its first 26 days).
 
     The DEQR authors' protocol differs from the standard one (Hernández-Lobato and Adams 2015):
     it predicts energy's cooling load and naval's turbine decay, reads power's first sheet, and
-    drops yacht's first row. ``path`` reads another file of the same layout, such as the full
-    household file.
+    drops yacht's first row. ``path`` reads another file of the same layout.
 
     Household power is indexed by time, and its inputs are of the same minute as its target: to
     forecast, use :func:`windows`. Boston's column B rests on a racist premise; the set is here
@@ -131,10 +132,12 @@ def load(
     if ".xls" in file:
         frame = pd.read_excel(path or fetch(file), engine="calamine", **options)
     else:
-        frame = pd.read_csv(path or fetch(file), **options)
-    if name == "household_power":
-        clock = frame.pop("Date") + " " + frame.pop("Time")
-        frame.index = pd.DatetimeIndex(pd.to_datetime(clock, format="%d/%m/%Y %H:%M:%S"))
+        source = path or (unpacked(file) if file in PACKED_SOURCES else fetch(file))
+        frame = pd.read_csv(source, **options)
+    if name.startswith("household"):
+        minute, times = pd.factorize(frame.pop("Time"))
+        days = pd.DatetimeIndex(pd.to_datetime(frame.pop("Date"), format="%d/%m/%Y"))
+        frame.index = (days + pd.to_timedelta(times)[minute]).rename(None)
     if name == "california":  # scikit-learn's form
         frame = frame.assign(
             AveRooms=frame.rooms / frame.households,
@@ -149,15 +152,18 @@ def load(
     return Table(frame.drop(columns=list(targets)), frame[target].astype(float), unit, credit)
 
 
-def windows(table: Table, steps: int, period: str = "1min") -> tuple[Array, pd.Series]:
+def windows(
+    table: Table, steps: int, period: str = "1min", every: int = 1
+) -> tuple[Array, pd.Series]:
     """A forecasting problem: the ``steps`` rows before each target, and that target.
 
     The windows are (rows, steps, inputs), with the target's own past as the first input. None
-    crosses a gap in the table's time index.
+    crosses a gap in the table's time index. ``every`` keeps one window in so many.
     """
     values, time = np.column_stack([table.y, table.X]), table.y.index
     if not isinstance(time, pd.DatetimeIndex) or not 0 < steps < len(time):
         raise ValueError("windows needs a table indexed by time, with more rows than steps ≥ 1.")
     unbroken = sliding_window_view(time[1:] - time[:-1] == pd.Timedelta(period), steps).all(1)
     past = sliding_window_view(values[:-1], steps, axis=0).transpose(0, 2, 1)
-    return past[unbroken], table.y.iloc[steps:][unbroken]
+    kept = np.flatnonzero(unbroken)[::every]
+    return past[kept], table.y.iloc[steps + kept]

@@ -42,6 +42,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     _any_level: ClassVar[bool] = False
     #: The settings for which ``None`` means a choice made from the data.
     _automatic: ClassVar[tuple[str, ...]] = ()
+    #: What a model file that lacks one of these settings was fitted with.
+    _formerly: ClassVar[dict[str, Any]] = {}
 
     def _learner(self, rows: int) -> Learner:
         """The learner for a table of so many rows."""
@@ -206,4 +208,4 @@ def load(path: str | os.PathLike, device: str = "cpu") -> Any:
     if estimator is None or not set(header["settings"]) <= set(estimator._get_param_names()):
         raise ValueError(f"{path} holds a {header['class']} of a newer uqlib. Upgrade uqlib.")
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in header["settings"].items()}
-    return estimator(**settings)._adopt(chain, header["seed"])
+    return estimator(**estimator._formerly | settings)._adopt(chain, header["seed"])

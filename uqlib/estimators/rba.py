@@ -1,7 +1,7 @@
 """Residual Bayesian Attention as an estimator."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -52,12 +52,19 @@ class RBARegressor(VariationalRegressor):
     feedforward: bool = True
     covariance: bool = True
     independent_targets: bool = False
+    joint: bool = True
+    propagation: str = "samples"
+    global_scale: str | None = "absolute"
+    n_frequencies: int = 8
 
     _takes_series = _robust = True
+    _formerly: ClassVar = {"joint": False, "propagation": "samples", "global_scale": "squares"}
 
     def _learner(self, rows: int) -> Learner:
         names = "width n_blocks n_heads rank attention feedforward covariance independent_targets"
-        return self._variational(RBA, **{name: getattr(self, name) for name in names.split()})
+        options = {name: getattr(self, name) for name in [*names.split(), "joint"]}
+        own: Any = {"propagation": self.propagation, "global_scale": self.global_scale}
+        return replace(self._variational(RBA, **options), frequencies=self.n_frequencies, **own)
 
     def predict_covariance(self, X: Any) -> Array:
         """The joint predictive covariance of these rows, noise included and before ``calibrate``.

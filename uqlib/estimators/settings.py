@@ -42,6 +42,11 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "learning_rate": (_between(1e-300, math.inf), "a positive number"),
     "regularization l2 kl_weight": (_between(0, math.inf), "a number, 0 or more"),
     "form": (lambda v: v in ("exact", "published"), "'exact' or 'published'"),
+    "propagation": (
+        lambda v: v in ("samples", "moments", "jacobian"),
+        "'samples', 'moments' or 'jacobian'",
+    ),
+    "global_scale": (lambda v: v in ("absolute", "squares", None), "'absolute', 'squares' or None"),
     "quantiles": (lambda v: check_levels(v) is not None, ""),
 }
 

@@ -43,7 +43,7 @@ class VariationalRegressor(Regressor):
         steps = self.n_steps or max(1500, 15 * rows // self.batch_size)
         return Schedule.one_cycle(steps, rows, self.batch_size, self.learning_rate)
 
-    def _variational(self, kind: type[Variational], **options: Any) -> Learner:
+    def _variational(self, kind: type[Variational], **options: Any) -> Any:
         shared = self.kl_weight, self.n_samples, self.validation_fraction, self.device, self.verbose
         return kind(self._schedule, options, *shared)
 

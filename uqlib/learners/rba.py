@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,26 +17,33 @@ from .base import Rows, in_chunks, member_seeds
 from .variational import Variational
 
 
+@dataclass
 class RBA(Variational):
     """Its ``options`` are a ``width``, and those of :class:`~uqlib.rba.RBANetwork`."""
+
+    frequencies: int = 8
+    propagation: str = "samples"
+    global_scale: str | None = "squares"
 
     def build(self, rows: Rows) -> rba.RBANetwork:
         options, steps = dict(self.options), rows.x.shape[1] if rows.x.ndim == 3 else None
         columns = rows.sources or range(rows.x.shape[-1])
-        tokenizer = rba.Tokenizer(columns, options.pop("width"), steps)
-        return rba.RBANetwork(tokenizer, rows.y[0].size, **options)
+        tokenizer = rba.Tokenizer(columns, options.pop("width"), steps, self.frequencies)
+        network = rba.RBANetwork(tokenizer, rows.y[0].size, **options)
+        network.process_scale = 1 / len(rows.split(0, self.validation_fraction)[0])  # untempered
+        return network
 
     def fit(self, rows: Rows, seed: int) -> "Attending":
         drawn = super().fit(rows, seed)
-        fitted = Attending(network := drawn.network, drawn.seeds, rows.y.shape[1:], drawn.history)
-        if network.covariance:
-            split = rows.split(member_seeds(seed)[0], self.validation_fraction)
-            trained_on, held_out = (own.copy() for own in split)
-            features, mean, aleatoric, epistemic = fitted.parts(rows.x)
-            y, noise = torch.from_numpy(rows.y).view_as(mean).to(mean), aleatoric + epistemic
-            network.process.fit(features[trained_on], y[trained_on], noise[trained_on])
-            mean, latent = network.process(features[held_out])
-            network.scale.fit(y[held_out] - mean, noise[held_out] + latent)
+        network, shape = drawn.network, rows.y.shape[1:]
+        fitted = Attending(network, drawn.seeds, shape, drawn.history, self.propagation)
+        trained_on, held_out = rows.split(member_seeds(seed)[0], self.validation_fraction)
+        if network.covariance and not network.joint:
+            features, mean, aleatoric, epistemic = fitted.parts(rows.x[trained_on])
+            y = torch.from_numpy(rows.y[trained_on]).view_as(mean).to(mean)
+            network.process.fit(features, y, aleatoric + epistemic)
+        if network.covariance and len(held_out):
+            fitted.rescale(rows.x[held_out], rows.y[held_out], self.global_scale)
         return fitted
 
 
@@ -47,31 +55,56 @@ class Attending:
     seeds: Sequence[int]
     shape: tuple[int, ...]
     history: History | None = None
+    propagation: str = "samples"  #: how the weights' doubt reaches a prediction
 
-    def _run(self, function: Any, x: Array, seed: int | None = None) -> Tensor:
+    def _run(self, function: Any, x: Array, seed: int | None = None, tokens: int = 2048) -> Tensor:
         """``function`` of the rows under one draw, or with no seed at the posterior mean."""
-        rows = max(1, 2048 // self.network.tokenizer.n_tokens)
+        rows = max(1, tokens // self.network.tokenizer.n_tokens)
         with torch.no_grad(), rba.draw(self.network, seed, mean=seed is None):
             return in_chunks(function, x, self.network, rows)
 
+    def _epistemic(self, x: Array, mean: Tensor) -> Tensor:
+        """The variance of the mean over the network's weights (Eq. 60)."""
+        network = self.network
+
+        def means(rows: Tensor) -> Tensor:
+            return network.outputs(rows).mean
+
+        if self.propagation == "moments":
+            return self._run(network.propagated_variance, x, tokens=1024).double()
+        if self.propagation == "jacobian":
+            variance = partial(rba.jacobian_variance, network, function=means)
+            return self._run(variance, x, tokens=1024).double()
+        drawn = torch.stack([self._run(means, x, seed) for seed in self.seeds])
+        return (drawn - mean).square().mean(0)
+
     def parts(self, x: Array) -> list[Tensor]:
         """Features, the head's mean, and the two variances of Σ_y (Eq. 59, 65), on the device."""
-        network, targets = self.network, len(self.network.head.bias.mean)
+        network, targets = self.network, int(np.prod(self.shape))
         joined = self._run(lambda rows: torch.cat(network.outputs(rows), 1), x).double()
         features, mean, noise = joined.tensor_split([-2 * targets, -targets], 1)
-        means = [self._run(lambda rows: network.outputs(rows).mean, x, seed) for seed in self.seeds]
-        epistemic = (torch.stack(means) - mean).square().mean(0)  # Eq. 60, from samples
-        device = network.tokenizer.position.device
-        return [part.to(device) for part in (features, mean, noise.square(), epistemic)]
+        found = features, mean, noise.square(), self._epistemic(x, mean)
+        return [part.to(network.tokenizer.position.device) for part in found]
 
+    @torch.no_grad()
+    def rescale(self, x: Array, y: Array, rule: str | None) -> None:
+        """Fit the global scale to held-out rows, by ``"squares"`` or ``"absolute"`` z-scores."""
+        features, _, aleatoric, epistemic = self.parts(x)
+        mean, latent = self.network.process(features)
+        errors, used = torch.from_numpy(y).view_as(mean).to(mean) - mean, len(x) if rule else 0
+        variance = aleatoric + epistemic + latent
+        self.network.scale.fit(errors[:used], variance[:used], robust=rule == "absolute")
+
+    @torch.no_grad()
     def predict(self, x: Array) -> Normal:
         features, mean, aleatoric, epistemic = self.parts(x)
         if self.network.covariance:
             (mean, latent), scale = self.network.process(features), self.network.scale()
             aleatoric, epistemic = scale * aleatoric, scale * (epistemic + latent)
-        parts = (mean, aleatoric.sqrt(), epistemic.sqrt())
+        parts = (mean.double(), aleatoric.sqrt(), epistemic.sqrt())
         return Normal(*(part.cpu().numpy().reshape(len(x), *self.shape) for part in parts))
 
+    @torch.no_grad()
     def covariance(self, x: Array, unit: Any) -> Array:
         """The joint covariance, for targets of that ``unit``. Its index is target × n + row."""
         features, _, aleatoric, epistemic = self.parts(x)

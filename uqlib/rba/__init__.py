@@ -8,6 +8,7 @@ from .attention import BetaResidual, RBFAttention, ResidualBlock
 from .covariance import (
     FeatureProcess,
     GlobalScale,
+    VariationalProcess,
     diagnostics,
     multitask_covariance,
     repair,
@@ -20,7 +21,7 @@ from .feedforward import (
     gelu_moments,
     residual_moments,
 )
-from .jacobian import jacobian_covariance
+from .jacobian import jacobian_covariance, jacobian_variance
 from .network import MOST_TOKENS, RBANetwork, Tokenizer
 from .posterior import BetaPosterior, GaussianPosterior, draw, kl_divergence
 
@@ -38,11 +39,13 @@ __all__ = [
     "RBFAttention",
     "ResidualBlock",
     "Tokenizer",
+    "VariationalProcess",
     "diagnostics",
     "draw",
     "gelu_derivative",
     "gelu_moments",
     "jacobian_covariance",
+    "jacobian_variance",
     "kl_divergence",
     "multitask_covariance",
     "repair",

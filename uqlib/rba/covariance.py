@@ -1,5 +1,6 @@
 """The covariance construction, Eq. 57–85, in float64 and at a cost that is linear in rows."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -63,7 +64,30 @@ def diagnostics(matrix: Any) -> Diagnostics:
     )
 
 
-class FeatureProcess(nn.Module):
+class _Process(nn.Module):
+    """A Gaussian posterior over the weights of features Φ: (targets, rank), and its covariance."""
+
+    task: Any
+    weights: Any
+    covariance: Any
+
+    @property
+    def _blocks(self) -> Tensor:
+        return self.covariance.reshape(*self.weights.shape, *self.weights.shape)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior mean and latent variance, each (rows, targets). Add Σ_y once."""
+        features = features.to(self.weights)
+        own = torch.einsum("tatb->tab", self._blocks)
+        return features @ self.weights.T, (features @ own * features).sum(-1).T
+
+    def joint(self, features: Tensor) -> Tensor:
+        """The latent covariance Φ* A⁻¹ Φ*ᵀ (Eq. 85). Its index is target × rows + row."""
+        design = torch.block_diag(*[features.double()] * len(self.weights))
+        return design @ self.covariance.double() @ design.T
+
+
+class FeatureProcess(_Process):
     """A Gaussian process with covariance K_task ⊗ ΦΦᵀ, for features Φ of (rows, ``rank``).
 
     It works on the weights of the features (Eq. 83–85), so it forms no n × n matrix unless asked
@@ -75,10 +99,6 @@ class FeatureProcess(nn.Module):
     >>> process(torch.tensor([[2.0, 5.0, 5.0]]))[0].round(decimals=3).item()
     2.0
     """
-
-    task: Tensor
-    weights: Tensor
-    covariance: Tensor
 
     def __init__(self, rank: int, n_targets: int = 1, independent: bool = False):
         super().__init__()
@@ -112,20 +132,48 @@ class FeatureProcess(nn.Module):
                 self.task = scatter / (rank + 2 * targets + 3)
         return self
 
+
+class VariationalProcess(_Process):
+    """The same process, trained with the network: its posterior and K_task are parameters.
+
+    The posterior over the weights is N(m, LLᵀ), with a full Cholesky factor L. For fixed features
+    and noise, the ELBO is highest at :class:`FeatureProcess`'s exact posterior.
+
+    >>> mean, latent = VariationalProcess(rank=3)(torch.ones(5, 3))
+    >>> mean.shape, latent.shape
+    (torch.Size([5, 1]), torch.Size([5, 1]))
+    """
+
+    def __init__(self, rank: int, n_targets: int = 1, independent: bool = False):
+        super().__init__()
+        self.independent, size = independent, rank * n_targets
+        self.weights = nn.Parameter(torch.empty(n_targets, rank).uniform_(-1, 1) / rank**0.5)
+        self.root = nn.Parameter(math.log(0.01) * torch.eye(size))
+        self.task_root = nn.Parameter(-0.5 * math.log(rank) * torch.eye(n_targets))
+
+    @staticmethod
+    def _square(raw: Tensor) -> Tensor:
+        """LLᵀ. ``raw`` holds the logarithm of L's diagonal, and each column in units of that."""
+        root = (raw.tril(-1) + torch.eye(len(raw), device=raw.device)) * raw.diagonal().exp()
+        return root @ root.T
+
     @property
-    def _blocks(self) -> Tensor:
-        return self.covariance.reshape(*self.weights.shape, *self.weights.shape)
+    def covariance(self) -> Tensor:
+        return self._square(self.root)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The posterior mean and latent variance, each (rows, targets). Add Σ_y once."""
-        features = features.double()
-        own = torch.einsum("tatb->tab", self._blocks)
-        return features @ self.weights.T, (features @ own * features).sum(-1).T
+    @property
+    def task(self) -> Tensor:
+        return self._square(
+            self.task_root.diagonal().diag() if self.independent else self.task_root
+        )
 
-    def joint(self, features: Tensor) -> Tensor:
-        """The latent covariance Φ* A⁻¹ Φ*ᵀ (Eq. 85). Its index is target × rows + row."""
-        design = torch.block_diag(*[features.double()] * len(self.task))
-        return design @ self.covariance @ design.T
+    def kl(self) -> Tensor:
+        """KL(posterior ‖ prior), less the log of K_task's prior density, up to a constant."""
+        targets, rank = self.weights.shape
+        scatter = self.weights @ self.weights.T + torch.einsum("sata->st", self._blocks)
+        scatter = scatter + torch.eye(targets, device=scatter.device) / rank
+        spread = torch.linalg.solve_ex(self.task, scatter).result.trace() / 2
+        return spread + (rank + 2 * targets + 3) * self.task_root.trace() - self.root.trace()
 
 
 class GlobalScale(nn.Module):
@@ -144,10 +192,16 @@ class GlobalScale(nn.Module):
         self.register_buffer("rate", torch.ones(n_targets, dtype=torch.float64))
 
     @torch.no_grad()
-    def fit(self, errors: Tensor, variance: Tensor) -> "GlobalScale":
-        """Update from errors and their predicted variances, each (rows, targets)."""
+    def fit(self, errors: Tensor, variance: Tensor, robust: bool = False) -> "GlobalScale":
+        """Update from errors and their predicted variances, each (rows, targets).
+
+        A few large errors rule the mean squared z-score, and so widen every interval. ``robust``
+        puts (π/2)(mean |z|)² in its place, which is the same if the errors are Gaussian.
+        """
+        squares = errors.double().square() / variance
+        typical = math.pi / 2 * squares.sqrt().mean(0).square() if robust else squares.mean(0)
         self.shape.fill_(2 + len(errors) / 2)
-        self.rate.copy_(1 + (errors.double().square() / variance).sum(0) / 2)
+        self.rate.copy_(1 + len(errors) * typical.nan_to_num() / 2)
         return self
 
     def forward(self) -> Tensor:

@@ -18,7 +18,7 @@ def jacobian_covariance(
 
     The outputs are those of ``function(x)``, by default ``module(x)``, for one row at a time.
     ``input_variance``, shaped as ``x``, is the diagonal of Σ_x. This takes a backward pass for
-    each row and output, so it is for checks: the estimator uses samples.
+    each row and output, so it is for checks.
 
     >>> from uqlib.rba import BayesianFeedForward
     >>> jacobian_covariance(BayesianFeedForward(3, 8, 2), torch.ones(5, 3)).shape
@@ -41,3 +41,19 @@ def jacobian_covariance(
         diagonal = torch.cat([variance.flatten() for variance in (own, *variances)]).detach()
         covariances.append(jacobian * diagonal @ jacobian.T)
     return torch.stack(covariances)
+
+
+def jacobian_variance(module: nn.Module, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """The diagonal of J_θ Σ_θ J_θᵀ (Eq. 60) for all rows at once: (rows, outputs)."""
+    joint = Joint(module)
+    means = {part: value.detach() for part, value in joint.sample(mean=True).items()}
+    variances = [part.variance for part in joint.gaussians]
+    variances += [part.distribution.variance for part in joint.betas]
+
+    def outputs(weights: list[Tensor], row: Tensor) -> Tensor:
+        with fixed(dict(zip(means, weights))):
+            return function(row[None]).flatten()
+
+    blocks = torch.func.vmap(torch.func.jacrev(outputs), (None, 0))([*means.values()], x)
+    flat = [block.reshape(*block.shape[:2], -1) for block in blocks]
+    return torch.stack([a.square() @ b.flatten() for a, b in zip(flat, variances)]).sum(0)

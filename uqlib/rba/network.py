@@ -1,7 +1,7 @@
 """The whole model: tokens, residual blocks, features, noise, and the Gaussian process on top."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from ..losses import gaussian_nll
 from ..networks.embedding import periodic_features
 from .attention import ResidualBlock
-from .covariance import FeatureProcess, GlobalScale
-from .feedforward import BayesianFeedForward, BayesianLinear
+from .covariance import FeatureProcess, GlobalScale, VariationalProcess
+from .feedforward import BayesianFeedForward, BayesianLinear, gelu_moments
 from .posterior import GaussianPosterior, draw
 
 #: Attention's time and memory grow with the square of the tokens in a row.
@@ -61,7 +61,7 @@ class Outputs(NamedTuple):
     """One pass, with one draw of the weights."""
 
     features: Tensor  #: φ(x), (rows, rank), whose last entry is 1 (Eq. 57)
-    mean: Tensor  #: the linear head's, (rows, targets)
+    mean: Tensor  #: the linear head's or the process's, (rows, targets)
     noise: Tensor  #: the aleatoric standard deviation, (rows, targets) (Eq. 61–64)
 
 
@@ -73,8 +73,13 @@ class RBANetwork(nn.Module):
     mean, for choosing an epoch: the variances are rescaled afterwards.
 
     Without ``covariance`` there is no noise network, Gaussian process or global scale: the linear
-    head predicts, with one learned noise level.
+    head predicts, with one learned noise level. With ``joint``, the process is the head, and it
+    and a global scale are trained on the same ELBO; ``process_scale`` weighs its KL. Otherwise
+    ``process`` waits to be fitted to the trained features.
     """
+
+    joint = False
+    process_scale = 0.0
 
     def __init__(
         self,
@@ -88,6 +93,7 @@ class RBANetwork(nn.Module):
         feedforward: bool = True,
         covariance: bool = True,
         independent_targets: bool = False,
+        joint: bool = False,
     ):
         super().__init__()
         tokens, width = tokenizer.position.shape
@@ -96,10 +102,15 @@ class RBANetwork(nn.Module):
             *(ResidualBlock(width, n_heads, attention, feedforward) for _ in range(n_blocks))
         )
         self.reduce = BayesianLinear(tokens * width, rank - 1)
-        self.head = BayesianLinear(rank - 1, n_targets)
+        self.joint = joint and covariance
+        if self.joint:
+            self.log_scale = GaussianPosterior(torch.zeros(n_targets), prior_sd=1.0)  # Eq. 74–78
+        else:
+            self.head = BayesianLinear(rank - 1, n_targets)
         if covariance:
             self.noise: nn.Module = BayesianFeedForward(rank - 1, rank, n_targets)
-            self.process = FeatureProcess(rank, n_targets, independent_targets)
+            kind = VariationalProcess if joint else FeatureProcess
+            self.process: Any = kind(rank, n_targets, independent_targets)
             self.scale = GlobalScale(n_targets)
         else:
             self.noise = GaussianPosterior(torch.zeros(n_targets), prior_sd=3.0)
@@ -107,16 +118,32 @@ class RBANetwork(nn.Module):
     def outputs(self, x: Tensor) -> Outputs:
         """The features, mean and noise of each row."""
         features = F.gelu(self.reduce(self.blocks(self.tokenizer(x)).flatten(1)))
-        mean = self.head(features)
+        padded = F.pad(features, (0, 1), value=1.0)
+        mean = padded @ self.process.weights.T if self.joint else self.head(features)
         raw = self.noise(features) if self.covariance else 10 * self.noise().expand_as(mean)
-        return Outputs(F.pad(features, (0, 1), value=1.0), mean, F.softplus(raw) + 1e-3)
+        noise = F.softplus(raw) + 1e-3
+        return Outputs(padded, mean, noise * (self.log_scale() / 2).exp() if self.joint else noise)
+
+    def propagated_variance(self, x: Tensor) -> Tensor:
+        """The variance of the mean over the weights, (rows, targets), by moments in one pass."""
+        moments: Any = (tokens := self.tokenizer(x)), torch.zeros_like(tokens)
+        for block in self.blocks:
+            moments = block.moments(*moments)  # type: ignore[operator]
+        mean, variance = gelu_moments(*self.reduce.moments(*(own.flatten(1) for own in moments)))
+        if self.joint:
+            return variance @ self.process.weights[:, :-1].square().T
+        return self.head.moments(mean, variance)[1]
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        with draw(self, mean=not self.training) as joint:
-            _, mean, noise = self.outputs(x)
+        with draw(self, mean=not self.training) as posteriors:
+            features, mean, noise = self.outputs(x)
         if y.ndim > 1 and len(y) != len(mean):
             raise ValueError(f"y has shape {tuple(y.shape)}, and must be {tuple(mean.shape)}.")
         y = y.view_as(mean)
         if not self.training:
             return F.mse_loss(mean, y)
-        return gaussian_nll(y, mean, noise).sum(1).mean() + self.kl_scale * joint.kl()
+        nll, kl = gaussian_nll(y, mean, noise), self.kl_scale * posteriors.kl()
+        if self.joint:  # the expectation over the process's weights is exact
+            nll = nll + self.process(features)[1] / (2 * noise.square())
+            kl = kl + self.process_scale * self.process.kl()
+        return nll.sum(1).mean() + kl

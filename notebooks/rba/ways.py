@@ -1,0 +1,71 @@
+"""The ways to train RBA and to predict with it, on validation rows alone."""
+
+import itertools
+import time
+
+import numpy as np
+
+import uqlib
+from problems import problem
+from uqlib import metrics
+
+PROPAGATIONS = ["samples", "moments", "jacobian"]
+SCALES = ["squares", "absolute", None]
+TABLES = {
+    "california": dict(n_steps=1500, batch_size=256),
+    "energy": dict(n_steps=1200, batch_size=64),
+    "power": dict(n_steps=1000, batch_size=256),
+    "yacht": dict(n_steps=800, batch_size=64),
+}
+
+
+def each_way(seeds, dataset, rows, **settings):
+    """Train once, then score every way to predict. The model sets its epoch
+    and scale on a tenth of its own rows, and is judged on the split's
+    validation rows. The test rows are not touched."""
+    for seed in seeds:
+        (X, y), (X_judge, truth), _ = problem(seed, dataset, "folds", rows)
+        cut = len(y) // 10
+        model = uqlib.RBARegressor(random_state=seed, **settings)
+        model.set_params(propagation="samples", n_samples=16)
+        chain = model.fit(X[cut:], y[cut:], X[:cut], y[:cut]).chain_
+        own = chain.inputs(X[:cut]), chain.target.apply(y[:cut].to_numpy())
+        features = chain.predictor.parts(chain.inputs(X_judge))[0]
+        latent = model.network_.process(features)[1].mean().item()
+        for way, rule in itertools.product(PROPAGATIONS, SCALES):
+            chain.predictor.propagation = way
+            chain.predictor.rescale(*own, rule)
+            start = time.process_time()
+            found = model.predict_distribution(X_judge)
+            seconds = time.process_time() - start
+            scale = model.network_.scale().item()
+            variance = np.mean(found.sd**2)
+            yield metrics.summary(truth, found, coverage=0.95) | {
+                "seed": seed,
+                "propagation": way,
+                "global_scale": rule or "none",
+                "scale": scale,
+                "epistemic_share": np.mean(found.epistemic**2) / variance,
+                "process_share": (
+                    latent * scale * chain.target.scale**2 / variance
+                ),
+                "curve": (
+                    metrics.calibration_curve(truth, found)[1][::3].round(3)
+                ),
+                "judged_rows": len(truth),
+                "predict_seconds": seconds,
+            }
+
+
+def table(lab, tables, joint=(False, True), kl_weight=0.01):
+    """Three splits of each table, for each way to train."""
+    small = dict(rows=150, n_steps=4)
+    scale = lab.pick(paper=dict(rows=None), quick=small)
+    cases = [
+        TABLES[name] | scale | dict(dataset=name, joint=j, kl_weight=kl_weight)
+        for name in tables
+        for j in joint
+    ]
+    probe = [small | dict(dataset="yacht", joint=j) for j in (False, True)]
+    seeds = range(lab.pick(paper=3, quick=2))
+    return lab.grid("rba-ways", each_way, cases, seeds, stack=3, probe=probe)
