@@ -17,7 +17,7 @@ from .estimators import (
     load,
 )
 from .learners.pixels import map_pixels, predict_pixels
-from .tables import read_table
+from .tables import UnfamiliarRowsWarning, read_table
 
 __version__ = version("uqlib")
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "IntervalRegressor",
     "MCDropoutRegressor",
     "RBARegressor",
+    "UnfamiliarRowsWarning",
     "datasets",
     "fit_many",
     "learners",

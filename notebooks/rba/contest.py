@@ -15,15 +15,15 @@ from uqlib.training import DivergenceError
 #: train for as long as the whole RBA takes for ``budget`` steps.
 PROBLEMS = {
     "energy": (dict(dataset="energy", split="folds"), 64, 5, 1600),
-    "california": (dict(dataset="california", split="folds"), 256, 5, 1600),
-    "student": (dict(dataset="student", split="random"), 64, 10, 300),
+    "california": (dict(dataset="california", split="folds"), 256, 5, 1200),
+    "student": (dict(dataset="student", split="random"), 64, 8, 300),
     "student, no grades": (
         dict(dataset="student", split="random", without=["G1", "G2"]),
-        *(64, 5, 300),
+        *(64, 4, 300),
     ),
-    "power": (dict(dataset="power", split="random"), 256, 6, 1000),
+    "power": (dict(dataset="power", split="random"), 256, 5, 900),
     "yacht": (dict(dataset="yacht", split="random"), 64, 10, 800),
-    "household": (dict(dataset="household_full", split="time"), 256, 3, 1200),
+    "household": (dict(dataset="household_full", split="time"), 256, 3, 1000),
 }
 RATES, SHARES = (1e-3, 4e-3, 1.6e-2), (0.25, 0.5, 1)
 GP_STEPS = 60  # of L-BFGS, which chooses its own rate
@@ -36,13 +36,20 @@ RBAS = {
 }
 PLAIN = ["bdl", "dropout", "ensemble", "evidential_quantile"]
 METHODS = [*RBAS, *PLAIN, "embedded", "gp"]
+EVERYWHERE = [*METHODS[:2], *PLAIN[1:], "embedded"]
+ENTRANTS = dict.fromkeys(PROBLEMS, EVERYWHERE) | {
+    "energy": [*EVERYWHERE, "bdl", "gp"],
+    "california": METHODS[:-1],
+    "student, no grades": ["rba", "dropout", "ensemble"],
+    "household": [*METHODS[:2], "bdl", "dropout", "gp"],
+}
 
 
 def build(method, steps, batch_size, rate):
     """An unfitted model. A network trains for one cycle of ``steps``."""
     cycle = dict(n_steps=steps, batch_size=batch_size, learning_rate=rate)
     if method in RBAS:
-        return uqlib.RBARegressor(n_samples=8, **cycle, **RBAS[method])
+        return uqlib.RBARegressor(**cycle, **RBAS[method])
     if method == "gp":  # exact on small tables
         points = 512 if batch_size < 256 else 256
         return uqlib.GaussianProcessRegressor(n_steps=steps, n_inducing=points)
@@ -62,7 +69,7 @@ def shaped(X, method):
     return X.reshape(len(X), -1) if X.ndim == 3 and method not in RBAS else X
 
 
-def pace(seeds, batch_size, **data):
+def pace(seeds, methods, batch_size, **data):
     """Each network's processor time for one step."""
     X, y = (part[: 2 * batch_size] for part in problem(0, **data)[0])
 
@@ -73,8 +80,8 @@ def pace(seeds, batch_size, **data):
         return time.process_time() - start
 
     # The two fits validate equally often, so they differ in their steps alone.
-    for method in METHODS[:-1]:
-        extra = 60 if method in RBAS else 360
+    for method in methods:
+        extra = 120 if method in RBAS else 360
         seconds(method, 2)
         gap = seconds(method, 60 + extra) - seconds(method, 60)
         yield {"seed": 0, "method": method, "step_seconds": gap / extra}
@@ -133,7 +140,9 @@ def entries(lab, name, methods):
     """Each method's case on one problem, with the steps of its whole time."""
     data, batch_size, _, budget = PROBLEMS[name]
     case = data | dict(batch_size=batch_size, rows=None)
-    timed = lab.grid("rba-pace", pace, [case], [0]).set_index("method")
+    networks = dict(methods=[m for m in ENTRANTS[name] if m != "gp"])
+    timed = lab.grid("rba-pace", pace, [case | networks], [0])
+    timed = timed.set_index("method")
     steps = budget * timed.step_seconds.rba / timed.step_seconds
     steps["gp"] = GP_STEPS
     drawn = dict(draw_in=True) if name == "california" else {}
@@ -175,9 +184,10 @@ def search(lab, name, methods):
     return pd.concat([short, longer], ignore_index=True)
 
 
-def table(lab, name, methods):
+def table(lab, name, methods=()):
     """Every split's runs of each method's best setting, and the search."""
     data, _, splits, _ = PROBLEMS[name]
+    methods = list(methods) or ENTRANTS[name]
     if lab.profile == "quick":  # a few steps on a few rows, and no search
         small = dict(rows=300, steps=4, batch_size=64, rate=RATES[1])
         if data["split"] == "time":
@@ -187,4 +197,4 @@ def table(lab, name, methods):
         return found, found[found.seed == 0].assign(share=1)
     tried = search(lab, name, methods)
     best = best_of(tried).set_index("method").case
-    return run(lab, best[list(methods)].tolist(), range(splits)), tried
+    return run(lab, best[methods].tolist(), range(splits)), tried

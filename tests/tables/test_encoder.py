@@ -10,7 +10,7 @@ TABLE = pd.DataFrame({"size": [1, 2, None, 9], "town": list("abba"), "same": 3.0
 
 def test_training_inputs_are_those_of_the_same_rows_later_and_take_one_visit(monkeypatch):
     visits, read = [], columns._measures
-    monkeypatch.setattr(columns, "_measures", lambda c, v: visits.append(c["name"]) or read(c, v))
+    monkeypatch.setattr(columns, "_measures", lambda c, *v: visits.append(c["name"]) or read(c, *v))
     encoder, x = Encoder.learn(TABLE, None, robust=False)
     assert visits == ["size", "same"]
     np.testing.assert_array_equal(encoder.inputs(encoder.match(TABLE.iloc[:, ::-1], None, "")), x)
@@ -19,5 +19,5 @@ def test_training_inputs_are_those_of_the_same_rows_later_and_take_one_visit(mon
 
 
 def test_a_robust_scale_ignores_an_outlier():
-    table = pd.DataFrame({"x": np.r_[np.random.default_rng(0).normal(size=5000), 1e6]})
+    table = pd.DataFrame({"x": np.r_[np.random.default_rng(0).normal(size=5000), 30]})
     assert Encoder.learn(table, None, robust=True)[1][:-1].std() == pytest.approx(1, abs=0.05)

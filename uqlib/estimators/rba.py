@@ -53,7 +53,7 @@ class RBARegressor(VariationalRegressor):
     covariance: bool = True
     independent_targets: bool = False
     joint: bool = True
-    propagation: str = "samples"
+    propagation: str = "moments"
     global_scale: str | None = "absolute"
     n_frequencies: int = 8
 

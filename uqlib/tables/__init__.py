@@ -1,6 +1,14 @@
-"""A file becomes a frame, and a frame becomes standardised inputs."""
+"""A file becomes a frame, and a frame becomes standardised inputs.
 
-from .encoder import Encoder, as_table, as_target
+>>> import pandas as pd
+>>> table = pd.DataFrame({"size": [1.0, 3.0], "town": ["Ayr", "Bath"]})
+>>> Encoder.learn(table, steps=None, robust=False)[1].tolist()
+[[-1.0, 0.5, -0.5], [1.0, -0.5, 0.5]]
+"""
+
+from .containers import as_table, as_target
+from .encoder import Encoder
+from .extremes import UnfamiliarRowsWarning
 from .reading import read_table
 
-__all__ = ["Encoder", "as_table", "as_target", "read_table"]
+__all__ = ["Encoder", "UnfamiliarRowsWarning", "as_table", "as_target", "read_table"]

@@ -1,119 +1,62 @@
 """What kind of thing a column holds, and the numbers that stand for it."""
 
-import datetime as dt
-import numbers
 import re
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from ..distributions.base import Array
-from .cells import MISSING
+from . import cells, extremes
+from .values import as_dates, as_numbers, as_seconds, distinct, loosely, refuse
 
 #: The most frequent categories get an input each. Rarer and unseen ones share all zeros.
 MOST_CATEGORIES = 200
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index)$|^id[\W_]|^unnamed: 0$)|[a-z]I[Dd]$")
-_DRESSED_NUMBER = r"[-+−(]?[$€£]?\s?[-+]?\d[\d.,'\s]*([%€$£)]|\s[^\W\d]{1,4})?"
-_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T].*)?"
-_ISO_DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}([ T].*)?"
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^(index|unnamed: 0)$)|[a-z]I[Dd]$")
+_DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£]?\s?[-+]?\d[\d.,'\s]*(?:[%€$£)]|\s([^\W\d]{1,4}))?")
 
 Column = dict[str, Any]
 
 
-def _label(value: Any) -> str:
-    """A category's name, which is the same whether a file was read as 1, 1.0 or "1"."""
-    if isinstance(value, (float, np.floating)) and float(value).is_integer():
-        return str(int(value))
-    text = str(value).strip()
-    return text.title() if text.lower() in ("true", "false") else text
-
-
-def _labels(values: pd.Series) -> pd.Series:
-    labels = values.astype(object).map(_label, na_action="ignore").astype(object)
-    return labels.mask(labels == "")
-
-
-def _unblanked(values: pd.Series) -> pd.Series:
-    values = values.astype(object)
-    return values.mask(values.astype(str).str.strip().str.lower().isin(MISSING))
-
-
-def _refuse(name: Any, values: pd.Series, bad: Any, what: str, cure: str) -> None:
-    if np.any(bad):
-        row = int(np.argmax(bad))
-        raise ValueError(
-            f"Column {name!r} has {int(np.sum(bad))} value(s) that are {what}; the first is "
-            f"{str(values.iloc[row])!r}, in row {row}. {cure}"
-        )
-
-
-def as_numbers(name: Any, values: pd.Series) -> Array:
-    """A column as floats, with NaN for empty cells. Numbers stored as text are read."""
-    if types.is_timedelta64_dtype(values):
-        values = values.dt.total_seconds()
-    if not types.is_numeric_dtype(values):
-        text = _unblanked(values)
-        values = pd.to_numeric(text.replace({"True": 1, "False": 0}), errors="coerce")
-        cure = (
-            "Correct or empty those cells. uqlib.read_table reads decimal commas, and "
-            ".astype('category') marks a column as labels."
-        )
-        _refuse(name, text, values.isna() & text.notna(), "not plain numbers", cure)
-    if types.is_complex_dtype(values):
-        raise ValueError(f"Complex data not supported: split column {name!r} into two real ones.")
-    return values.to_numpy(float, na_value=np.nan)
-
-
-def _as_dates(name: Any, values: pd.Series) -> pd.Series:
-    if not types.is_datetime64_any_dtype(values):
-        text = _unblanked(values).map(str, na_action="ignore").astype("string").str.strip()
-        iso = text.where(text.str.fullmatch(_ISO_DATE).fillna(False))
-        values = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
-        if not iso.str.contains(r"(?:Z|:\d\d\s?[+-]\d\d:?\d\d)$").any():
-            values = values.dt.tz_localize(None)
-        cure = "Convert it with pandas.to_datetime, or read the file with uqlib.read_table."
-        _refuse(name, text, values.isna() & text.notna(), "not year-month-day dates", cure)
-    return values
-
-
 def _kind(name: Any, values: pd.Series) -> str:
-    if types.is_datetime64_any_dtype(values):
+    """The one place that decides what a column is."""
+    is_id, dtype = _ID_NAME.search(str(name)), values.dtype
+    if dtype.kind in "Mm" or isinstance(dtype, pd.PeriodDtype):
+        return "duration" if dtype.kind == "m" else "date"
+    if dtype.kind in "biufc":
+        return "unused" if is_id and values.nunique() > max(20, 0.9 * values.count()) else "number"
+    places, labels = distinct(values)
+    counts = zip(labels, np.bincount(places % len(labels), minlength=len(labels)))
+    known = {own: count for own, count in counts if count and not cells.is_missing(own)}
+    rows, kinds, units = sum(known.values()), Counter[str](), set()
+    for own, count in known.items():
+        kind, dressed = cells.kind(own), _DRESSED_NUMBER.fullmatch(own)
+        kind = "number" if dressed and kind == "text" else kind
+        kinds[{"period": "date"}.get(kind, kind)] += count
+        units.add(dressed and dressed[1])
+    as_labels = "unused" if len(known) > max(20, rows / 2) else "category"
+    if isinstance(dtype, pd.CategoricalDtype):
+        inner = "" if kinds["date"] < rows else dtype.categories.inferred_type
+        is_dated = inner.startswith(("date", "period"))
+        return "date" if is_dated else "category" if kinds["number"] == rows else as_labels
+    if pd.api.types.infer_dtype(values) in ("integer", "floating", "mixed-integer-float", "boolean"):
+        return _kind(name, values.astype(float))
+    if kinds["code"] or (is_id and rows):
+        return as_labels
+    if kinds["date"] > rows / 2:
         return "date"
-    if types.is_numeric_dtype(values) or types.is_timedelta64_dtype(values):
-        known = values.dropna()
-    else:
-        for value in values if values.dtype == object else ():
-            if isinstance(value, (dict, list, set, np.ndarray)):
-                raise TypeError(
-                    f"Column {name!r} holds a {type(value).__name__}, but each argument must be "
-                    "a string or a number. Spread it over columns of its own."
-                )
-        known = _unblanked(values).dropna()
-        if known.map(lambda v: isinstance(v, (numbers.Real, np.bool_))).all():
-            if isinstance(values.dtype, pd.CategoricalDtype):
-                return "category"
-        else:
-            text = known.astype(str).str.strip()
-            unique = text.nunique() > max(20, len(text) / 2)
-            codes = text.str.fullmatch(r"0\d+").any() or _ID_NAME.search(str(name))
-            if isinstance(values.dtype, pd.CategoricalDtype) or codes:
-                return "unused" if unique else "category"
-            if isinstance(known.iloc[0], dt.date) or text.str.fullmatch(_DATE).mean() > 0.5:
-                return "date"
-            numeric = pd.to_numeric(text, errors="coerce").notna()
-            numeric |= text.str.fullmatch(_DRESSED_NUMBER)
-            # A few labels such as 1, 2, 3 and "4+" are categories, not mistyped numbers.
-            if not numeric.all() and (numeric.mean() <= 0.5 or text.nunique() <= 10):
-                return "unused" if unique else "category"
-            return "number"
-    is_id = _ID_NAME.fullmatch(str(name)) or (
-        _ID_NAME.search(str(name)) and not str(name).lower().endswith("index")
-    )
-    return "unused" if is_id and known.nunique() > max(20, 0.9 * len(known)) else "number"
+    if rows and kinds["time"] + kinds["duration"] == rows:
+        is_clock = not kinds["duration"] and all(int(own.split(":")[0]) < 24 for own in known)
+        return "time" if is_clock else "duration"
+    # A few labels such as 1, 2, 3 and "4+", or "2 bed" and "3 bed", are not mistyped numbers.
+    worded = units - {None}
+    if len(worded) > 3 or (worded and len(known) <= 20):
+        return as_labels
+    is_number = kinds["number"] == rows or (kinds["number"] > rows / 2 and len(known) > 10)
+    return "number" if is_number else as_labels
 
 
 def learn(name: Any, values: pd.Series) -> tuple[Column, Array | None]:
@@ -124,23 +67,36 @@ def learn(name: Any, values: pd.Series) -> tuple[Column, Array | None]:
         warnings.warn(message, stacklevel=2)
         return column, None
     if column["kind"] == "category":
-        read = _labels(values)
-        counts = read.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        column.update(
-            categories=sorted(counts.index[:MOST_CATEGORIES]), gaps=bool(read.isna().any())
-        )
-        return column, _inputs(column, read)
+        places, labels = distinct(values)
+        counts = pd.Series(np.array(labels, object)[places]).value_counts().sort_index()
+        column["gaps"], counts = "" in counts, counts.drop("", errors="ignore")
+        counts = counts.sort_values(ascending=False, kind="stable")
+        column["categories"] = sorted(counts.index[:MOST_CATEGORIES])
+        # As many new rows have an unseen label as training rows had a label of their own (Good).
+        odd = (counts[:MOST_CATEGORIES] == 1).sum() + counts[MOST_CATEGORIES:].sum()
+        column["usual"] = float((odd + 2) / (len(values) + 2))
+        return column, _indicators(column, values, [])
     if column["kind"] == "date":
-        values = _as_dates(name, values)
-        column["zone"] = str(values.dt.tz or "UTC")
-        days = (values.max() - values.min()) / pd.Timedelta(days=1)
-        # A cycle that the data do not span would only be extrapolated.
-        column["cycles"] = [period for period in (1, 7, 365.2425) if days >= period]
-    read = _measures(column, values)
-    gaps = np.isnan(read[:, 0])
-    known = np.zeros_like(read) if gaps.all() else read[~gaps]
-    column.update(fill=np.median(known, 0).tolist(), gaps=bool(gaps.any()))
-    return column, _inputs(column, read)
+        values = as_dates(name, values)
+        zone = re.sub(r".*zoneinfo/|'\)$", "", str(values.dt.tz or "UTC"))  # dateutil names a file
+        column.update(zone=zone.replace("tzutc()", "UTC"), zoned=values.dt.tz is not None)
+    read = _measures(column, values, [])
+    if (wild := extremes.outside(read, tame := extremes.tame_range(read, 0.05))).any():
+        column["tame"], read = tame, np.where(wild, np.nan, read)
+        warnings.warn(
+            f"Column {name!r} has {wild.sum()} value(s) far from all its others, such as "
+            f"{str(values.iloc[wild.argmax()])!r} in row {wild.argmax()}. They count as missing.",
+            stacklevel=2,
+        )
+    gaps = np.isnan(read)
+    known = np.zeros(1) if gaps.all() else read[~gaps]
+    if column["kind"] == "date":  # a cycle that the data do not span would only be extrapolated
+        column["cycles"] = [period for period in (1, 7, 365.2425) if np.ptp(known) >= period]
+    elif column["kind"] == "time":
+        column["cycles"] = [86_400]
+    column.update(fill=np.median(_with_cycles(column, known), 0).tolist(), gaps=bool(gaps.any()))
+    column.update(fences=extremes.fences(known), usual=2 / (len(known) + 2))
+    return column, _filled(column, read, [])
 
 
 def describe(name: Any, values: pd.Series) -> Column:
@@ -148,38 +104,93 @@ def describe(name: Any, values: pd.Series) -> Column:
     return learn(name, values)[0]
 
 
-def _measures(column: Column, values: pd.Series) -> Array:
-    name = column["name"]
-    if column["kind"] == "number":
-        result = as_numbers(name, values)
-        _refuse(name, values, np.isinf(result), "infinite", "Use NaN for a missing value.")
-        return result[:, None]
-    dates = _as_dates(name, values)
-    if dates.dt.tz is not None:  # cycles follow the training rows' clocks
-        dates = dates.dt.tz_convert(column["zone"])
-    days = (dates.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
-    time = days.to_numpy(float, na_value=np.nan)[:, None]
-    angles = 2 * np.pi * (time % column["cycles"]) / column["cycles"]
-    return np.hstack([time, np.sin(angles).round(9), np.cos(angles).round(9)])
+def _measures(column: Column, values: pd.Series, notes: list[str]) -> Array:
+    name, kind = column["name"], column["kind"]
+    if kind in ("time", "duration"):
+        return as_seconds(name, values)
+    if kind == "number":
+        if values.dtype.kind == "m" and "fences" in column:
+            refuse(name, values, values.notna(), "durations", "Give numbers, as in training.")
+        read = as_numbers(name, values)
+        refuse(name, values, np.isinf(read), "infinite", "Use NaN for a missing value.")
+        return read
+    dates = pd.DatetimeIndex(as_dates(name, values))
+    if (zoned := dates.tz is not None) != column.get("zoned", zoned) and dates.notna().any():
+        which = "a time zone, and had none" if zoned else "no time zone, and had one"
+        notes.append(f"{name!r} has {which} in training: its clock is taken as {column['zone']}")
+    if zoned:  # cycles follow the training rows' clocks
+        dates = dates.tz_convert(column["zone"]).tz_localize(None)
+    return (dates.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
 
 
-def encode(column: Column, values: pd.Series) -> Array:
-    """A column's inputs, (rows, k). Empty cells get the median, and a flag if training had any."""
-    read = _labels(values) if column["kind"] == "category" else _measures(column, values)
-    return _inputs(column, read)
+def _with_cycles(column: Column, read: Array) -> Array:
+    if not (cycles := column.get("cycles")):
+        return read[:, None]
+    angles = 2 * np.pi * (read[:, None] % cycles) / cycles
+    return np.column_stack([read, np.sin(angles).round(9), np.cos(angles).round(9)])
 
 
-def _inputs(column: Column, read: Any) -> Array:
-    if column["kind"] == "category":
-        codes = pd.Index(column["categories"], dtype=object).get_indexer(read)
-        inputs, gaps = codes[:, None] == np.arange(len(column["categories"])), read.isna()
-    else:
-        gaps = np.isnan(read[:, 0])
-        inputs = np.where(np.isnan(read), column["fill"], read) if gaps.any() else read
-    if gaps.any() and not column["gaps"]:
-        warnings.warn(
-            f"Column {column['name']!r} has empty cells here and had none in training, so the "
-            "intervals of those rows do not allow for the missing value.",
-            stacklevel=2,
+def _flagged(column: Column, inputs: Array, gaps: Array, notes: list[str]) -> Array:
+    if column["gaps"]:
+        return np.column_stack([inputs, gaps])
+    if gaps.any():
+        notes.append(f"{column['name']!r} has {gaps.sum()} empty cell(s), and {extremes.NEW_GAPS}")
+    return inputs
+
+
+def _filled(column: Column, read: Array, notes: list[str]) -> Array:
+    inputs, gaps = _with_cycles(column, read), np.isnan(read)
+    inputs = np.where(gaps[:, None], column["fill"], inputs) if gaps.any() else inputs
+    return _flagged(column, inputs, gaps, notes)
+
+
+def _place(column: Column, label: str, spellings: dict[Any, list[int]]) -> int:
+    """A label's category, by any spelling: -1 if it has none, and -2 for an empty cell."""
+    known = column["categories"]
+    if not spellings:
+        for place, own in enumerate(known):
+            marks = own.lower() in cells.MISSING and not column["gaps"]  # another reader drops NA
+            spellings.setdefault("" if marks else loosely(own), []).append(place)
+    is_gap = label.lower() in cells.MISSING
+    found = spellings.get("" if is_gap else loosely(label), [])
+    if len(found) > 1 and not is_gap:
+        raise ValueError(
+            f"Column {column['name']!r} has {label!r}, which could be any of the categories "
+            f"{[known[place] for place in found]}. Give it as text, spelled as in training."
         )
-    return np.column_stack([inputs, gaps]) if column["gaps"] else inputs
+    return found[0] if len(found) == 1 else -2 if is_gap else -1
+
+
+def _indicators(column: Column, values: pd.Series, notes: list[str]) -> Array:
+    (places, labels), known = distinct(values), column["categories"]
+    # A number has lost its spelling, so 1 may be "01" even if "1" is a category too.
+    is_text = values.dtype.kind not in "iuf"
+    exact, spellings = dict(zip(known, range(len(known)))) if is_text else {}, {}  # type: Any, Any
+    used = labels if places.min() < 0 else labels[:-1]
+    found = [exact[own] if own in exact else _place(column, own, spellings) for own in used]
+    codes = np.array(found)[places]
+    if extremes.is_many(count := (codes == -1).sum(), len(codes), column.get("usual", 0)):
+        example = used[found.index(-1)]
+        notes.append(f"{column['name']!r} has {count} unseen categories, such as {example!r}")
+    return _flagged(column, codes[:, None] == np.arange(len(known)), codes == -2, notes)
+
+
+def encode(column: Column, values: pd.Series, notes: list[str] | None = None) -> Array:
+    """A column's inputs, (rows, k). Empty cells get the median, and a flag if training had any.
+
+    What is unlike the training rows is added to ``notes``, or else given as a warning.
+    """
+    if notes is None:
+        inputs = encode(column, values, notes := [])
+        extremes.warn(notes, len(values))
+        return inputs
+    if column["kind"] == "category":
+        return _indicators(column, values, notes)
+    read = _measures(column, values, notes)
+    if "fences" in column:
+        if (far := extremes.unfamiliar(read, column["fences"], column["usual"])) is not None:
+            example = str(values.iloc[far.argmax()])
+            notes.append(f"{column['name']!r} has {far.sum()} far out of range, such as {example}")
+        if "tame" in column:
+            read = np.where(extremes.outside(read, column["tame"]), np.nan, read)
+    return _filled(column, read, notes)

@@ -1,4 +1,4 @@
-"""From a user's table and target to standardised arrays. The state is JSON."""
+"""From a user's table to standardised inputs. The state is JSON."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,69 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_array, column_or_1d
 
 from ..distributions.base import Array
-from . import columns
-
-
-def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
-    """``X`` as a DataFrame, and the number of steps if it was (rows, steps, inputs)."""
-    if isinstance(X, pd.DataFrame):
-        if X.columns.has_duplicates:
-            twice = X.columns[X.columns.duplicated()].tolist()
-            raise ValueError(f"Columns {twice} appear more than once. Give each its own name.")
-        if 0 in X.shape:
-            raise ValueError(f"X is empty, with shape {X.shape}. It needs rows and columns.")
-        return X, None
-    if hasattr(X, "columns") and hasattr(X, "to_dict"):  # another library's data frame
-        return pd.DataFrame({name: X[name].to_list() for name in X.columns}), None
-    array = check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True)
-    if array.ndim == 2:
-        return pd.DataFrame(array, copy=False), None
-    if array.ndim > 3 or not windows:
-        raise ValueError(
-            f"X has shape {array.shape}, and this estimator takes (rows, inputs). Flatten it "
-            "with X.reshape(len(X), -1), or give (rows, steps, inputs) to RBARegressor."
-        )
-    return pd.DataFrame(array.reshape(-1, array.shape[2]), copy=False), array.shape[1]
-
-
-def as_target(y: Any, rows: int, several: bool) -> Array:
-    """``y`` as finite floats, (rows,) or, where ``several`` allows it, (rows, targets)."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    array = np.asarray(y)
-    if array.ndim not in (1, 2) or len(array) != rows:
-        raise ValueError(f"X has {rows} rows and y has shape {array.shape}. Give one for each.")
-    if array.ndim == 2 and not several:
-        if array.shape[1] != 1:
-            raise ValueError(
-                f"y has {array.shape[1]} targets, and this estimator takes one. Fit a model for "
-                "each, or use RBARegressor, which takes several."
-            )
-        array = column_or_1d(array, warn=True)
-    if array.dtype.kind in "mM":
-        raise ValueError("y holds dates or durations. Convert it to a number, such as days.")
-    table = pd.DataFrame(array)
-    target = np.column_stack([columns.as_numbers("y", table[name]) for name in table])
-    bad = ~np.isfinite(target).all(1)
-    if bad.any():
-        raise ValueError(
-            f"y has {bad.sum()} missing (NaN) or infinite value(s), the first in row "
-            f"{bad.argmax()} (counting from 0). Drop those rows, or fill them in."
-        )
-    return target.reshape(array.shape)
+from . import columns, extremes
+from .values import label
 
 
 def _is_named(table: pd.DataFrame) -> bool:
     return all(isinstance(name, str) for name in table.columns)
 
 
+def _loosely(name: Any) -> str:
+    return " ".join(label(name).split())
+
+
 def _centre_and_scale(column: columns.Column, inputs: Array, robust: bool) -> tuple[Array, Array]:
     scaler = StandardScaler().fit(inputs)
     centre, scale = scaler.mean_, scaler.scale_
-    if robust and column["kind"] == "number":
+    if robust and column["kind"] in ("number", "duration", "time"):
         # Outliers inflate a standard deviation, and would squeeze the other rows together.
         low, centre[0], high = np.quantile(inputs[:, 0], [0.1, 0.5, 0.9])
         if high - low > 1e-6 * scale[0]:
@@ -118,14 +73,18 @@ class Encoder:
             wanted = "a table" if self.steps is None else f"windows of {self.steps} steps"
             raise ValueError(f"{owner} was fitted on {wanted}. Give X the same shape.")
         names = [column["name"] for column in self.columns]
-        given = [_plain(name) for name in table.columns]
-        if (self.named and _is_named(table)) or set(given) == set(names):
-            used = [column["name"] for column in self.columns if column["kind"] != "unused"]
-            if missing := [name for name in used if name not in given]:
-                raise ValueError(f"X lacks the column(s) {missing}, which {owner} was fitted with.")
-            return table.set_axis(pd.Index(given, tupleize_cols=False), axis=1).reindex(
-                columns=names
-            )
+        if (given := table.columns.tolist()) == names:
+            return table
+        # Only the numbers 0, 1, 2… of an array are no names.
+        named = all(own != list(range(len(own))) for own in (names, given))
+        if named or set(given) == set(names):
+            places = {_loosely(own): p for p, own in enumerate(given)}
+            places |= {(own,): p for p, own in enumerate(map(_plain, given))}
+            found = [places.get((own,), places.get(_loosely(own), -1)) for own in names]
+            lost = [own for own, place in zip(self.columns, found) if place < 0]
+            if used := [own["name"] for own in lost if own["kind"] != "unused"]:
+                raise ValueError(f"X lacks the column(s) {used}, which {owner} was fitted with.")
+            return table.iloc[:, found].set_axis(pd.Index(names, tupleize_cols=False), axis=1)
         if table.shape[1] != len(names):
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {len(names)} "
@@ -135,13 +94,16 @@ class Encoder:
 
     def inputs(self, table: pd.DataFrame) -> Array:
         """A matched table as float32: (rows, inputs), or (rows, steps, inputs)."""
-        result, start = np.empty((len(self.x_shift), len(table)), np.float32), 0
-        for place, column in enumerate(self.columns):
-            if column["kind"] != "unused":
-                inputs = columns.encode(column, table.iloc[:, place])
-                part = slice(start, start := start + inputs.shape[1])
-                result[part] = ((inputs - self.x_shift[part]) * self.x_gain[part]).T
-        return self._rows(result)
+        result, start = np.zeros((len(self.x_shift), len(table)), np.float32), 0
+        shift, gain, notes = np.array(self.x_shift), np.array(self.x_gain), list[str]()
+        for column, (_, values) in zip(self.columns, table.items()):
+            part = slice(start, start := start + column.get("inputs", 0))
+            # A column that was empty throughout may hold anything now.
+            if column["kind"] != "unused" and (not column["gaps"] or gain[part].any()):
+                result[part] = ((columns.encode(column, values, notes) - shift[part]) * gain[part]).T
+        rows = self._rows(result)
+        extremes.warn(notes, len(rows))
+        return rows
 
     def _rows(self, result: Array) -> Array:
         if not np.isfinite(result).all():

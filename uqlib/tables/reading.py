@@ -6,6 +6,8 @@ import os
 import re
 import warnings
 from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,42 +16,37 @@ import numpy as np
 import pandas as pd
 
 from . import cells
+from .conversion import END, as_text, read_columns
 
-_TOTAL = re.compile(
-    r"(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|suma|average|mean)\b.{0,12}", re.I
-)
+#: The largest text file and the largest workbook that are read.
+MOST_BYTES, MOST_WORKBOOK_BYTES = 2 * 10**9, 10**8
+#: The encodings that are told apart. The first five need no warning.
+_PAGES = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be", "cp1251"]
+_PAGES += ["cp932", "cp949", "gb18030", "big5", "cp1253", "cp1255", "cp1256"]
+_TOTAL = r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|suma|average|mean)\b"
 
 
-def _decode(raw: bytes, encoding: str | None) -> str:
-    if encoding is None and raw[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        encoding = "utf-32" if raw[2:4] == b"\0\0" else "utf-16"
-    if encoding is not None:
-        return raw.decode(encoding).lstrip("\ufeff")
-    if b"\0" not in raw:
-        try:
-            return raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            pass
-        # A few accents among ASCII are too little to detect from, and are most often Western.
-        if not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]", raw):
-            return raw.decode("cp1252")
-    guess = charset_normalizer.from_bytes(raw).best()
-    if guess is None:
+def _encoding(raw: bytes) -> str:
+    """The first ordinary encoding that fits, since a few accents tell too little; else the best."""
+    found = charset_normalizer.from_bytes(raw, threshold=1.0, cp_isolation=_PAGES)
+    fits = {n: own.chaos for own in found for n in own.could_be_from_charset}
+    usual = [n for n in _PAGES[:5] if fits.get(n, 1) < (0.35 if n == "cp1252" else 1)]
+    if not (page := next(chain(usual, fits), None)):
         raise ValueError("This is neither an Excel file nor text. Save it as CSV or .xlsx.")
-    if not guess.encoding.startswith("utf"):
-        warnings.warn(
-            f"Read as {guess.encoding}. If text looks wrong, pass encoding=.", stacklevel=4
-        )
-    return str(guess)
+    if not usual and not page.startswith("utf"):
+        warnings.warn(f"Read as {page}. If text looks wrong, pass encoding=.", stacklevel=3)
+    return page
 
 
-def _split(text: str) -> tuple[list[list[Any]], str]:
+def _split(lines: Iterator[str]) -> tuple[Iterator[list[str]], str]:
     """The rows of cells, by the separator that gives the most rows of one length."""
-    lines, separators = list(io.StringIO(text.rstrip("\x1a"), newline=None)), "\t;|,"
-    if lines and (stated := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
-        lines[0], separators = "\n", stated[1]
-    lines = ["\n" if line.startswith("```") else line for line in lines]
-    sample = [line for line in lines[:500] if line.strip() and not line.startswith("#")]
+    head, separators = [own.lstrip("\ufeff") for own in islice(lines, 500)], "\t;|,"
+    if END in "".join(head):
+        raise ValueError("This is neither an Excel file nor text. Save it as CSV or .xlsx.")
+    if head and (stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
+        head[0], separators = "\n", stated[1]
+    head = ["\n" if line.startswith("```") else line for line in head]
+    sample = [line for line in head if line.strip() and not line.startswith("#")]
 
     def regularity(separator: str) -> int:
         rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
@@ -61,12 +58,8 @@ def _split(text: str) -> tuple[list[list[Any]], str]:
     scores = {separator: regularity(separator) for separator in separators}
     # Decimal commas make a comma look regular in any file, so it must win clearly.
     separator = next(s for s, score in scores.items() if score >= 0.6 * max(scores.values()))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = list(reader)
-    if rows and rows[-1] and text.count('"') % 2 and "\n" in rows[-1][-1]:
-        raise ValueError(
-            f"A quotation mark in row {len(rows)} is never closed. Close or remove it."
-        )
+    # A quotation mark that is never closed swallows the last line, which is ours.
+    rows = csv.reader(chain(head, lines, ["\x1a"]), delimiter=separator, skipinitialspace=True)
     return rows, separator
 
 
@@ -115,28 +108,59 @@ def _find_header(grid: pd.DataFrame) -> int:
     return top
 
 
-def _without_footer(body: pd.DataFrame) -> pd.DataFrame:
-    """The rows, less any notes at the end."""
-    while len(body) > 2 and body.shape[1] > 2 and body.iloc[-1].notna().sum() == 1:
-        note = body.iloc[-1, 0]
-        if not isinstance(note, str) or cells.is_value(note) or not re.search(r"\w:? \w", note):
-            break
-        warnings.warn(f"Row {body.index[-1] + 1}, {note!r}, was left out as a note.", stacklevel=3)
-        body = body.iloc[:-1]
-    return body
+def _gather(rows: Iterator[list[str]], start: int, header: list[str]) -> Any:
+    """Each column's text and each row's number, up to the last rows, which are kept whole."""
+    width = len(header)
+    texts, numbers, kept = [[] for _ in header], [], []  # type: Any, Any, Any
+    while batch := list(islice(rows, 1 + 20_000 // width)):
+        # Files that were joined have the header again.
+        kept += [own for own in enumerate(batch, start) if own[1] != header and any(own[1])]
+        start += len(batch)
+        if len(kept) > 100:
+            done, kept = kept[:-50], kept[-50:]
+            numbers.append(np.array([number for number, _ in done], np.int32))
+            for column, own in zip(texts, _joined(done, header)):
+                column.append(own)
+    return texts, numbers, kept
 
 
-def _is_total(body: pd.DataFrame, convert: Any) -> bool:
-    """Whether the last row sums or averages the others: by its label, or by its numbers."""
-    last = body.iloc[-1].dropna()
-    labels = [name for name, cell in last.items() if _TOTAL.fullmatch(str(cell))]
-    if labels:
-        return not (body[labels[0]].iloc[:-1] == last[labels[0]]).any()
-    if len(body) < 5 or len(last) == body.shape[1]:
-        return False
-    numbers = convert(body).select_dtypes("number").dropna(axis=1, subset=body.index[-1:])
-    sums = numbers.iloc[:-1].sum()
-    return bool(sums.any()) and np.allclose(sums, numbers.iloc[-1], rtol=1e-4)
+def _joined(rows: list[tuple[int, list[str]]], header: list[str]) -> list[str]:
+    body, width = [row for _, row in rows], len(header)
+    if set(map(len, body)) != {width}:
+        named = max((place for place, own in enumerate(header) if own.strip()), default=-1)
+        for number, row in rows:
+            if len(row) <= named or "".join(row[width:]).strip():
+                raise ValueError(
+                    f"Row {number + 1} has {len(row)} cells, and the header has {width}. Look "
+                    "there for a stray or missing separator or quotation mark."
+                )
+        body = [(row + [""] * width)[:width] for row in body]
+    return list(map(END.join, zip(*body)))
+
+
+def _trim(last: list[tuple[int, list[str]]], width: int) -> None:
+    """Drop what follows the table: blanks, and notes."""
+    while last:
+        number, (note, *others) = last[-1]
+        if last[-1][1][-1].endswith("\n\x1a"):
+            raise ValueError(f"A quotation mark in row {number + 1} is never closed. Close it.")
+        is_note = len(last) > 2 and width > 2 and re.search(r"[^\W\d]:? \w", note)
+        if "".join(others).strip() or not (is_note or not note.strip("\x1a` \t\xa0")):
+            return
+        if is_note:
+            warnings.warn(f"Row {number + 1}, {note!r}, was left out as a note.", stacklevel=3)
+        last.pop()
+
+
+def _adds_up(table: pd.DataFrame, labelled: bool) -> bool:
+    """Whether the last row's numbers are the sums, or under a label the means, of the others."""
+    numbers = table.select_dtypes("number").dropna(axis=1, subset=table.index[-1:])
+    above, last = numbers.iloc[:-1], numbers.iloc[-1]
+    sums, means = (np.isclose(own, last, 1e-3) & (own != 0) for own in (above.sum(), above.mean()))
+    if labelled:
+        return bool(sums.any() or means.any())
+    exact = sums.any() and np.allclose(above.sum(), last, rtol=1e-4)
+    return bool(exact and len(table) >= 5 and table.iloc[-1].isna().any())
 
 
 def read_table(
@@ -147,6 +171,7 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     dayfirst: bool | None = None,
     encoding: str | None = None,
+    text: str | Collection[str] = (),
 ) -> pd.DataFrame:
     """A DataFrame from a CSV, TSV or Excel file, with numbers, dates and booleans converted.
 
@@ -156,6 +181,8 @@ def read_table(
 
     Parameters
     ----------
+    path
+        A text file of up to 2 GB, or a workbook of up to 100 MB.
     sheet
         The name or number of a sheet, if several have content.
     header
@@ -167,46 +194,65 @@ def read_table(
     encoding
         Such as ``"cp1250"``. A few accented letters cannot tell one code page from another,
         and are read as Western European.
+    text
+        The names of columns to keep as they are written, such as codes like ``1E5`` or ``NA``.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    raw = Path(path).expanduser().read_bytes()
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        rows, separator = _sheet(raw, sheet), None
+    with open(path := Path(path).expanduser(), "rb") as file:
+        is_book = file.peek(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+        if path.stat().st_size > (limit := MOST_WORKBOOK_BYTES if is_book else MOST_BYTES):
+            raise ValueError(f"{path} is over the limit of {limit:,} bytes. Read it in parts.")
+        raw = file.read()
+    if is_book:
+        sheet_rows, separator = _sheet(raw, sheet), None
+        rows: Any = ([*map(as_text, row)] for row in sheet_rows)
     else:
-        rows, separator = _split(_decode(raw, encoding))
-    width = max(map(len, rows), default=0)
-    padded = [[*map(cells.tidy, row), *[None] * (width - len(row))] for row in rows]
-    grid = pd.DataFrame(padded, dtype=object)
-    grid = grid.dropna(how="all").dropna(axis=1, how="all")
-    if grid.empty:
-        raise ValueError(f"{path} is empty.")
-
-    top = _find_header(grid) if header == "auto" else header
-    if top is not None and top not in grid.index:
-        raise ValueError(f"header={top!r} is not a row with content. Rows are counted from 0.")
-    body = grid if top is None else grid.loc[top:].dropna(axis=1, how="all")
-    if top is not None:
-        names = [cells.name(cell, place) for place, cell in body.iloc[0].items()]
-        if twice := sorted({name for name in names if names.count(name) > 1}):
-            raise ValueError(f"The header has {twice} more than once. Rename those columns.")
-        repeats = (body == body.iloc[0]).all(axis=1)  # the header again, where files were joined
-        body = _without_footer(body[~repeats].loc[top + 1 :].set_axis(names, axis=1))
-        for number in body.index if separator else ():
-            extra = any(cell.strip() for cell in rows[number][len(rows[top]) :])
-            if extra or len(rows[number]) <= grid.loc[top].last_valid_index():
-                raise ValueError(
-                    f"Row {number + 1} has {len(rows[number])} cells, and the header has "
-                    f"{len(rows[top])}. Look there for a stray or missing {separator!r}."
-                )
-    if body.empty:
+        rows, separator = _split(io.TextIOWrapper(io.BytesIO(raw), encoding or _encoding(raw)))
+    del raw
+    try:
+        head = list(islice(rows, 250 + (header if isinstance(header, int) else 0)))
+        width = max(map(len, head), default=0)
+        shown = sheet_rows[: len(head)] if is_book else head
+        padded = [[*map(cells.tidy, row), *[None] * (width - len(row))] for row in shown]
+        grid = pd.DataFrame(padded, dtype=object)
+        grid = grid.mask(grid == "\x1a").dropna(how="all").dropna(axis=1, how="all")
+        if grid.empty:
+            raise ValueError(f"{path} is empty.")
+        top = _find_header(grid) if header == "auto" else header
+        if top is not None and top not in grid.index:
+            raise ValueError(f"header={top!r} is not a row with content. Rows are counted from 0.")
+        titles, start = ([""] * width, 0) if top is None else (head[top], top + 1)
+        texts, numbers, last = _gather(chain(head[start:], rows), start, titles)
+    except csv.Error as error:
+        raise ValueError(f"A quotation mark in {path} is never closed ({error}).") from None
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not {error.encoding} text. Pass another encoding=.") from None
+    _trim(last, grid.shape[1])
+    if not last:
         raise ValueError(f"{path} has a header and no rows.")
+    given = [None if top is None else grid.loc[top].get(place) for place in range(len(titles))]
+    names = [p if top is None else cells.name(own, p) for p, own in enumerate(given)]
+    if twice := sorted(name for name, count in Counter(names).items() if count > 1):
+        raise ValueError(f"The header has {twice} more than once. Rename those columns.")
+    if unknown := set(text := [text] if isinstance(text, str) else text) - set(names):
+        raise ValueError(f"text= names {sorted(unknown)}, but the columns are {names}.")
 
-    def convert(part: pd.DataFrame) -> pd.DataFrame:
-        return cells.convert(part, decimal, dayfirst, separator)
+    def convert(ending: list[tuple[int, list[str]]]) -> pd.DataFrame:
+        whole = {
+            name: [*column, own]
+            for name, title, column, own in zip(names, given, texts, _joined(ending, titles))
+            if pd.notna(title) or any(chunk.strip(END + " \t") for chunk in [*column, own])
+        }
+        places = np.concatenate([*numbers, [number for number, _ in ending]])
+        return read_columns(whole, places, separator, decimal, dayfirst, text)  # type: ignore[arg-type]
 
-    if _is_total(body, convert):
-        message = f"Row {body.index[-1] + 1} looks like a row of totals, and was left out."
-        warnings.warn(message, stacklevel=2)
-        body = body.iloc[:-1]
-    return convert(body).reset_index(drop=True)
+    number, row = last[-1]
+    label = next((own for own in row if re.match(_TOTAL, own) and len(last) > 1), None)
+    label = None if any(label in own for _, own in last[:-1]) else label
+    table = convert([*last[:-1], (number, ["" if own == label else own for own in row])])
+    bare = label and re.fullmatch(_TOTAL + r"\W*", label) and table.iloc[-1].isna().sum() > 1
+    if bare or _adds_up(table, bool(label)):
+        warnings.warn(f"Row {number + 1} looks like a row of totals, and was left out.", stacklevel=2)
+        return convert(last[:-1])
+    return convert(last) if label else table
