@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +30,18 @@ def write_atomically(path: Path, content: bytes) -> None:
     """Replace ``path`` in one step, so that no reader and no crash ever finds half a file."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"The folder {path.parent} does not exist. Create it first.")
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    target = path.resolve()  # a link stays a link
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with open(partial, "wb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        os.replace(partial, target)
+    except OSError as error:
+        raise OSError(error.errno, f"{error.strerror}. Save it elsewhere", str(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

@@ -44,9 +44,9 @@ class Asinh:
     high: float
 
     @classmethod
-    def fit(cls, y: Array) -> "Asinh":
-        centre = float(np.median(y))
-        scale = 2 * float(np.abs(y - centre).mean()) or 1.0
+    def fit(cls, y: Array, centre: float | None = None, scale: float | None = None) -> "Asinh":
+        centre = float(np.median(y) if centre is None else centre)
+        scale = float(scale or 2 * np.abs(y - centre).mean()) or 1.0
         warped = np.arcsinh((y.astype(float) - centre) / scale)
         spread = float(warped.std(ddof=1)) or 1.0
         return cls(centre, scale, spread, float(warped.min()), float(warped.max()))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr
 
 Array = NDArray[Any]
 
@@ -52,8 +53,37 @@ def by_row(y: ArrayLike, like: Array) -> Array:
     return array if array.ndim else np.full(like.shape, array)
 
 
+#: The normal scores at which a quantile function is read for a mean or a sample.
+_SCORES = np.linspace(-4.5, 4.5, 451)
+
+
+class _Mean:
+    """A property that gives way to a subclass's field of the same name."""
+
+    def __get__(self, distribution: "Predictive | None", owner: Any = None) -> Array:
+        if distribution is None:
+            raise AttributeError("mean")
+        return distribution._mean()
+
+
 class Predictive(ABC):
-    """A distribution for each of n rows. With several targets, read (n, targets) for (n,)."""
+    """A distribution for each of n rows. With several targets, read (n, targets) for (n,).
+
+    Its ``mean`` is each row's expected value, (n,): what to add up for a total.
+
+    Parameters
+    ----------
+    y
+        A target for each row, or one number for all.
+    levels
+        Increasing, and strictly between 0 and 1.
+    coverage
+        The share that an interval should hold, such as 0.9.
+    shift, scale
+        Added to the target, and multiplying it.
+    """
+
+    mean: Any = _Mean()
 
     @property
     @abstractmethod
@@ -85,6 +115,38 @@ class Predictive(ABC):
         """The central interval, (n, 2)."""
         return self.quantile(interval_levels(coverage))
 
+    def _anywhere(self, levels: Array) -> Array:
+        """The quantiles at any levels, even of a model that was trained at a few."""
+        return self.quantile(levels)
+
+    def _expected(self, function: Any) -> Array:
+        weights = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
+        parts = zip(np.split(ndtr(_SCORES), 11), np.split(weights, 11))
+        return np.sum([function(self._anywhere(levels)) @ own for levels, own in parts], 0)
+
+    def _mean(self) -> Array:
+        return self._expected(lambda values: values)
+
+    def _std(self) -> Array:
+        mean = self.mean[..., None]
+        return np.sqrt(self._expected(lambda values: (values - mean) ** 2))
+
+    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+        """Independent draws for each row: (rows, n).
+
+        Parameters
+        ----------
+        n
+            How many.
+        random_state
+            A seed, or a NumPy generator.
+        """
+        curve = self._anywhere(ndtr(_SCORES))
+        drawn = np.random.default_rng(random_state).standard_normal((*curve.shape[:-1], n))
+        left, share = np.divmod(np.interp(drawn, _SCORES, np.arange(451.0)).clip(max=449.999), 1)
+        low, high = (np.take_along_axis(curve, left.astype(int) + step, -1) for step in (0, 1))
+        return low + share * (high - low)
+
 
 def concatenate(parts: Sequence[Predictive]) -> Predictive:
     """One distribution for the rows of several. Every array but ``levels`` must be by row."""
@@ -93,3 +155,12 @@ def concatenate(parts: Sequence[Predictive]) -> Predictive:
         if isinstance(value, np.ndarray) and value.ndim and name != "levels":
             vars(whole)[name] = np.concatenate([getattr(part, name) for part in parts])
     return whole
+
+
+def integrated_pinball(y: Array, quantile: Any) -> Array:
+    """The CRPS, as twice the tilted loss integrated over 1,000 levels by the midpoint rule."""
+    total = np.zeros(len(y))
+    for levels in np.split((np.arange(1000) + 0.5) / 1000, 50):
+        error = y[:, None] - quantile(levels)
+        total += (error * (levels - (error < 0))).sum(1)
+    return total / 500

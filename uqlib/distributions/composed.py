@@ -40,7 +40,11 @@ class Blend(QuantileGrid):
 
     def __init__(self, parts: Sequence[Predictive], weights: ArrayLike | None = None):
         grids = [on_levels(part) for part in parts]
-        own = None if weights is None else np.asarray(weights)
-        mean = np.average([grid.values for grid in grids], 0, own)
-        squares = [(grid.values - mean) ** 2 + grid.mu_sd**2 for grid in grids]
-        super().__init__(grids[0].levels, mean, np.sqrt(np.average(squares, 0, own)))
+        both = (np.stack([getattr(grid, name) for grid in grids]) for name in ("values", "mu_sd"))
+        super().__init__(grids[0].levels, *blended(*both, weights))  # type: ignore[call-arg]
+
+
+def blended(values: Array, sd: Array, weights: ArrayLike | None) -> tuple[Array, Array]:
+    """The mean of several parts' quantiles, along the first axis, and its epistemic spread."""
+    mean = np.average(values, 0, own := None if weights is None else np.asarray(weights))
+    return mean, np.sqrt(np.average((values - mean) ** 2 + sd**2, 0, own))

@@ -105,6 +105,9 @@ class Calibrated(Predictive):
         stretch = np.sign(levels - 0.5) * np.where(rank > n, beyond, rank > 0)
         return self._at((self.scores[np.clip(rank, 1, n) - 1].T * stretch).T)
 
+    def _mean(self) -> Array:
+        return vars(self.base).get("mean", super()._mean())  # a Gaussian's stays where it is
+
     def cdf(self, y: Array) -> Array:
         y = by_row(y, self._like)
         z, scores = self._grid.score(y.ravel()).reshape(len(y), -1), self.scores
@@ -114,7 +117,7 @@ class Calibrated(Predictive):
 
     def crps(self, y: Array) -> Array:
         y = by_row(y, self._like)
-        flat = integrated_pinball(y.ravel(), lambda q: self.quantile(q).reshape(y.size, -1))
+        flat = integrated_pinball(y.ravel(), lambda q: self._anywhere(q).reshape(y.size, -1))
         return flat.reshape(y.shape)
 
     def rescaled(self, shift: Any, scale: Any) -> "Calibrated":
@@ -123,7 +126,7 @@ class Calibrated(Predictive):
 
 @dataclass(eq=False)
 class Conformal:
-    """The calibrator: fitted on held-out rows, and applied to the distributions of new ones."""
+    """A calibrator that moves both sides alike, by absolute scores. See also :class:`EachSide`."""
 
     scores: Array
 

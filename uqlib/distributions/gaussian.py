@@ -42,6 +42,9 @@ class Normal(Predictive):
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self.aleatoric, self.epistemic)
 
+    def _std(self) -> Array:
+        return self.sd
+
     def quantile(self, levels: ArrayLike) -> Array:
         return self.mean[..., None] + self.sd[..., None] * ndtri(check_levels(levels))
 
@@ -83,6 +86,17 @@ class GaussianMixture(Predictive):
     @property
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(np.sqrt((self.sigma**2).mean(-1)), self.mu.std(-1))
+
+    def _std(self) -> Array:
+        return np.hypot(*self.uncertainty)
+
+    def _mean(self) -> Array:
+        return self.prediction
+
+    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+        source, (rows, count) = np.random.default_rng(random_state), self.mu.shape
+        chosen = np.arange(rows)[:, None], source.integers(count, size=(rows, n))
+        return source.normal(self.mu[chosen], self.sigma[chosen])
 
     def quantile(self, levels: ArrayLike) -> Array:
         return np.sort(np.stack([self._invert(q) for q in check_levels(levels)], -1))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from .base import Array, Predictive, Uncertainty, by_row, check_levels
+from .base import Array, Predictive, Uncertainty, by_row, check_levels, integrated_pinball
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,21 +96,14 @@ class QuantileGrid(Predictive):
     def cdf(self, y: Array) -> Array:
         return ndtr(self.score(y))
 
+    def _anywhere(self, levels: Array) -> Array:
+        return self.at_score(ndtri(levels))
+
     def crps(self, y: Array) -> Array:
-        y = by_row(y, self.mu[:, 0])
-        return integrated_pinball(y, lambda levels: self.at_score(ndtri(levels)))
+        return integrated_pinball(by_row(y, self.mu[:, 0]), self._anywhere)
 
     def rescaled(self, shift: Any, scale: Any) -> "QuantileGrid":
         return QuantileGrid(self.levels, shift + scale * self.mu, scale * self.mu_sd)
-
-
-def integrated_pinball(y: Array, quantile: Any) -> Array:
-    """The CRPS, as twice the tilted loss integrated over 1,000 levels by the midpoint rule."""
-    total = np.zeros(len(y))
-    for levels in np.split((np.arange(1000) + 0.5) / 1000, 50):
-        error = y[:, None] - quantile(levels)
-        total += (error * (levels - (error < 0))).sum(1)
-    return total / 500
 
 
 @dataclass(frozen=True, eq=False)

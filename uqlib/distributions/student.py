@@ -46,6 +46,16 @@ class NormalInverseGamma(Predictive):
         noise = self.beta / (self.alpha - 1)
         return Uncertainty(np.sqrt(noise), np.sqrt(noise / self.nu))
 
+    def _std(self) -> Array:
+        return np.hypot(*self.uncertainty)
+
+    def _mean(self) -> Array:
+        return self.gamma
+
+    def sample(self, n: int = 1, random_state: Any = None) -> Array:
+        drawn = np.random.default_rng(random_state).standard_t(self.df, (n, len(self.df)))
+        return (self.gamma + self.scale * drawn).T
+
     def quantile(self, levels: ArrayLike) -> Array:
         standard = t.ppf(check_levels(levels), self.df[:, None])
         return self.gamma[:, None] + self.scale[:, None] * standard

@@ -31,6 +31,24 @@ class GaussianProcessRegressor(Regressor):
     random_state: Any = None
     device: str = "auto"
     verbose: bool = False
+    bounds: Any = None
+
+    def fit(  # type: ignore[override]
+        self, X: Any, y: Any, X_val: Any = None, y_val: Any = None, groups: Any = None, **others: Any
+    ) -> "GaussianProcessRegressor":
+        """Condition on the rows. It holds none out, so ``groups`` change nothing.
+
+        Parameters
+        ----------
+        others
+            Refused: its one noise level cannot honour ``sample_weight``.
+        """
+        if given := [name for name, value in others.items() if value is not None]:
+            raise ValueError(
+                f"GaussianProcessRegressor cannot honour {given[0]}. IntervalRegressor and the "
+                "networks take sample_weight."
+            )
+        return super().fit(X, y, X_val, y_val, groups=groups)
 
     def _learner(self, rows: int) -> Learner:
         return GaussianProcess(self.n_inducing, self.n_steps, self.device, self.verbose)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..distributions import LEVELS
-from ..learners import MLP, CrossFitted, Learner
+from ..learners import MLP, CrossFitted, Forest, Learner, Ridge
 from ..learners.crossfit import MOST_SCORES  # noqa: F401
 from ..networks import TiltedHead
 from ..targets import Asinh
@@ -22,25 +23,31 @@ FREQUENCIES = ((0.03, 0.06, 0.1, 0.2), (0.15, 0.5, 2.0, 6.0))
 class IntervalRegressor(Regressor):
     """Calibrated intervals at any coverage, with no tuning and no rows set aside.
 
-    Each of ``n_folds`` folds is left out by two quantile networks, one smooth and one sharp.
-    Their predictions for the rows that they left out set the blend of the two kinds, and the
-    conformal scores. That has no proof of coverage; it is measured in the book. For the proof,
-    call ``calibrate`` on rows of their own. For rows in time or in groups, give ``fit`` the
-    latest rows or whole groups as ``X_val``: those then validate and calibrate in place of folds.
+    Each of ``n_folds`` folds is left out by four learners: a smooth quantile network, a sharp one,
+    a ridge regression and a forest. Their predictions for the rows that they left out set their
+    blend, and calibrate each side of it. That has no proof of coverage; it is measured in the book.
+    For the proof, call ``calibrate`` on rows of their own. For rows in groups, give ``fit`` the
+    ``groups``. For rows in time, give it the latest as ``X_val``, and call ``update`` as more come.
 
-    ``predict`` gives the median. The epistemic spread is the members' disagreement. It grows away
-    from the data, and the intervals need not, so read it to spot rows unlike any seen.
+    ``predict`` gives the median. A model file reveals much of the training rows.
 
     Parameters
     ----------
     quantiles
         The levels of ``predict_quantiles``. They do not change the fit.
-    hidden_layer_sizes, batch_size, n_steps
-        By default they grow with the rows, from 3 × 64 units, 64 rows and 2,000 steps.
+    n_folds
+        How many times each learner is fitted.
+    hidden_layer_sizes, batch_size
+        Of the networks. By default they grow with the rows, from 3 × 64 units and 64 rows.
+    dropout, learning_rate
+        Of the networks: the share of units dropped, and the peak of Adam's one cycle.
+    n_steps
+        The length of that cycle. By default it grows with the rows, from 2,000, and on a small
+        table a quarter of that is tried first, and kept if the networks peak early.
     max_epochs
         A cap on the passes over the rows.
     patience
-        Validations without progress, of 30 or more in all, before a member stops.
+        Validations without progress, of 30 or more in all, before a network stops.
 
     Examples
     --------
@@ -61,13 +68,16 @@ class IntervalRegressor(Regressor):
     random_state: Any = None
     device: str = "auto"
     verbose: bool = False
+    bounds: Any = "auto"
+    evidence: str = "counted"
 
     _automatic: ClassVar[tuple[str, ...]] = ("hidden_layer_sizes", "batch_size")
+    _formerly: ClassVar = {"bounds": None, "evidence": "learned"}
     _robust = _any_level = True
 
-    def _schedule(self, rows: int) -> Schedule:
+    def _schedule(self, rows: int, share: float = 1) -> Schedule:
         batch = self.batch_size or (64 if rows < 2_000 else 128 if rows < 16_000 else 256)
-        steps = self.n_steps or round(2_000 * max(1, rows / 1_200) ** 0.4)
+        steps = self.n_steps or round(share * 2_000 * max(1, rows / 1_200) ** 0.4)
         if self.max_epochs is not None:
             steps = min(steps, self.max_epochs * -(-rows // batch))
         cycle = Schedule.one_cycle(steps, rows, batch, self.learning_rate, decay=0.05)
@@ -79,8 +89,10 @@ class IntervalRegressor(Regressor):
         activation = "leaky_relu" if self.dropout else "gelu"
         one = MLP(TiltedHead(), self._schedule, np.ravel(hidden).tolist(), None, activation)
         one = replace(one, dropout=self.dropout, device=self.device, verbose=self.verbose)
+        if rows < 5_000 and not (self.n_steps or self.max_epochs):
+            one = replace(one, schedule=partial(self._schedule, share=0.25), longer=self._schedule)
         both = [replace(one, frequencies=4, spreads=own, whiten=True) for own in FREQUENCIES]
-        return CrossFitted(both, self.n_folds, Asinh)
+        return CrossFitted([*both, Ridge(), Forest()], self.n_folds, Asinh)
 
 
 @dataclass(eq=False, repr=False)
@@ -88,8 +100,21 @@ class CrossFitRegressor(Regressor):
     """A :class:`~uqlib.learners.Learner` of your own, or a list of them, as an estimator.
 
     They are cross-fitted, blended and calibrated as ``IntervalRegressor``'s networks are.
-    ``cv`` is a number of shuffled folds, or a scikit-learn splitter. ``warp`` is ``None``,
-    or a class of :mod:`uqlib.targets`.
+
+    Parameters
+    ----------
+    learner
+        One, or a list of up to six.
+    cv
+        A number of shuffled folds, or a scikit-learn splitter.
+    warp
+        ``None``, or a class of :mod:`uqlib.targets`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> CrossFitRegressor(Ridge()).fit(X, X[:, 0]).predict_interval(X).shape
+    (100, 2)
     """
 
     learner: Learner | Sequence[Learner]
@@ -97,6 +122,8 @@ class CrossFitRegressor(Regressor):
     warp: Any = None
     quantiles: Sequence[float] = LEVELS
     random_state: Any = None
+    bounds: Any = None
+    evidence: str = "learned"
 
     _robust = _any_level = True
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ..datasets import Split
+from ..tables import as_table
 from .base import R
 
 
@@ -44,6 +45,7 @@ def fit_many(
             f"There are {len(seeds)} seeds and {len(splits)} splits. Give one split for each "
             "seed, and at least one seed."
         )
+    X = X if isinstance(X, np.ndarray) or np.ndim(X) == 3 else as_table(X, False)[0]
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one target for each row.")
     copies = [clone(model).set_params(random_state=seed) for seed in seeds]

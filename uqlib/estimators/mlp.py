@@ -30,6 +30,7 @@ class _MLPRegressor(StackedRegressor):
     random_state: Any = None
     device: str = "auto"
     verbose: bool = False
+    bounds: Any = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -49,6 +50,7 @@ class EvidentialQuantileRegressor(_MLPRegressor):
 
     regularization: float = 0.5
     form: Form = "exact"
+    evidence: str = "learned"
 
     def _head(self) -> Head:
         return networks.EvidentialQuantileHead(self.quantiles, self.regularization, self.form)

@@ -56,6 +56,7 @@ class RBARegressor(VariationalRegressor):
     propagation: str = "moments"
     global_scale: str | None = "absolute"
     n_frequencies: int = 8
+    evidence: str = "learned"
 
     _takes_series = _robust = True
     _formerly: ClassVar = {"joint": False, "propagation": "samples", "global_scale": "squares"}

@@ -18,12 +18,20 @@ def _between(low: float, high: float) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, Real) and low <= float(value) < high
 
 
+def _are_bounds(value: Any) -> bool:
+    if np.ndim(value) == 0:
+        return value in (None, "auto")
+    ends = [own for own in value if own is not None]
+    numbers = all(isinstance(own, Real) and not math.isnan(own) for own in ends)
+    return len(value) == 2 and numbers and all(np.diff(ends) > 0)
+
+
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "batch_size n_members n_passes n_samples n_inducing n_blocks n_heads width": (
         _count,
         "a whole number, 1 or more",
     ),
-    "rank n_folds": (lambda v: _count(v) and v > 1, "a whole number, 2 or more"),
+    "rank n_folds window": (lambda v: _count(v) and v > 1, "a whole number, 2 or more"),
     "cv": (
         lambda v: v is not None and (not isinstance(v, Real) or (_count(v) and v != 1)),
         "2 or more, or a splitter",
@@ -33,12 +41,12 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "None, or a whole number, 0 or more",
     ),
     "patience max_epochs n_steps": (lambda v: v is None or _count(v), "a whole number, 1 or more"),
-    "n_frequencies": (lambda v: _count(v) or v == 0, "a whole number, 0 or more"),
+    "n_frequencies delay": (lambda v: _count(v) or v == 0, "a whole number, 0 or more"),
     "hidden_layer_sizes": (
         lambda v: all(map(_count, np.atleast_1d(v))),
         "whole numbers, such as (128, 128)",
     ),
-    "dropout validation_fraction": (_between(0, 1), "at least 0 and below 1"),
+    "dropout validation_fraction rate": (_between(0, 1), "at least 0 and below 1"),
     "learning_rate": (_between(1e-300, math.inf), "a positive number"),
     "regularization l2 kl_weight": (_between(0, math.inf), "a number, 0 or more"),
     "form": (lambda v: v in ("exact", "published"), "'exact' or 'published'"),
@@ -47,6 +55,8 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "'samples', 'moments' or 'jacobian'",
     ),
     "global_scale": (lambda v: v in ("absolute", "squares", None), "'absolute', 'squares' or None"),
+    "bounds": (_are_bounds, "None, 'auto', or (lowest, highest) such as (0, None)"),
+    "evidence": (lambda v: v in ("learned", "counted"), "'learned' or 'counted'"),
     "quantiles": (lambda v: check_levels(v) is not None, ""),
 }
 

@@ -38,6 +38,7 @@ class VariationalRegressor(Regressor):
     random_state: Any = None
     device: str = "auto"
     verbose: bool = False
+    bounds: Any = None
 
     def _schedule(self, rows: int) -> Schedule:
         steps = self.n_steps or max(1500, 15 * rows // self.batch_size)

@@ -2,6 +2,8 @@
 
 from .base import Job, Learner, Predictor, Rows, Team
 from .crossfit import CrossFitted
+from .forest import Forest
+from .linear import Ridge
 from .mlp import MLP
 
-__all__ = ["MLP", "CrossFitted", "Job", "Learner", "Predictor", "Rows", "Team"]
+__all__ = ["MLP", "CrossFitted", "Forest", "Job", "Learner", "Predictor", "Ridge", "Rows", "Team"]

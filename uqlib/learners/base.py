@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from ..distributions import Predictive
-from ..distributions.base import Array
+from ..distributions.base import Array, concatenate
+from ..distributions.composed import on_levels
 from ..training import resolve_device
 
 
@@ -24,22 +26,70 @@ class Rows:
     continuous: Sequence[int] | None = None  #: the inputs that are not indicators or cycles
     sources: Sequence[int] | None = None  #: each input's column, since a category takes several
     fold: tuple[Array, Array] | None = None  #: in cross-fitting, the rows to train and to validate
+    weight: Array | None = None  #: how much each row counts; the mean is 1
+    groups: Array | None = None  #: rows of one number, from 0, stay on one side of any split
 
-    def split(self, seed: int = 0, fraction: float = 0) -> tuple[Array, Array]:
-        """The rows to train and to validate. If none were set aside, a ``fraction`` is drawn."""
+    def parts(self, seed: int = 0, fraction: float = 0) -> tuple[Array, Array]:
+        """The rows to train and to validate. If none were set aside, a ``fraction`` is drawn.
+
+        Their sizes do not depend on the seed, so that networks can share a stack. For that, a
+        few rows may repeat where there are groups.
+        """
         n, held_out = len(self.y), self.held_out
         if self.fold:
             return self.fold
         order = np.arange(n) if held_out else np.random.default_rng(seed).permutation(n)
         if not held_out and fraction:
             held_out = min(max(1, round(fraction * n)), n - 1)
+            if self.groups is not None:
+                rank = np.random.default_rng(seed).permutation(self.groups.max() + 1)[self.groups]
+                apart = rank <= min(np.sort(rank)[held_out - 1], rank.max() - 1)
+                train, apart = order[~apart[order]], order[apart[order]]
+                return np.resize(train, n - held_out), np.resize(apart, held_out)
         return order[: n - held_out], order[n - held_out :]
+
+    def split(self, seed: int = 0, fraction: float = 0) -> tuple[Array, Array]:
+        """:meth:`parts`, with each row repeated in proportion to any ``weight``."""
+        train, held_out = self.parts(seed, fraction)
+        if self.weight is None:
+            return train, held_out
+        source, times = np.random.default_rng(seed), 4 if len(self.y) < 100_000 else 1
+        return resampled(train, self.weight, times, source), resampled(held_out, self.weight, times, source)
 
     @property
     def training(self) -> tuple[Array, Array]:
         """The inputs and targets that may be trained on."""
         rows = np.sort(self.split()[0])
         return self.x[rows], self.y[rows]
+
+    def distinct(self, seed: int, most: int) -> tuple[Array, Array]:
+        """Up to ``most`` training rows, with no copies among them, and the weight of each."""
+        used = np.unique(self.parts()[0])
+        if len(used) > most:
+            used = np.random.default_rng(seed).choice(used, most, replace=False)
+        weight = np.ones(len(used)) if self.weight is None else self.weight[used]
+        if self.groups is not None:
+            keys = row_hashes(np.column_stack([self.x[used], self.groups[used]]), self.y[used])
+            first, copy_of = np.unique(keys, return_index=True, return_inverse=True)[1:]
+            used, weight = used[first], np.bincount(copy_of, weight)
+        return used, weight / weight.mean()
+
+
+def resampled(rows: Array, weight: Array, times: int, source: np.random.Generator) -> Array:
+    """So many ``times`` as many rows, each within one of its share by weight."""
+    if not len(rows):
+        return rows
+    ends, size = np.cumsum(weight[rows]), times * len(rows)
+    return rows[np.searchsorted(ends, (np.arange(size) + source.random()) / size * ends[-1])]
+
+
+def row_hashes(*arrays: Array) -> Array:
+    """A number for each row, which is equal where the rows are."""
+    found = np.zeros(len(arrays[0]), np.uint64)
+    for column in (c for own in arrays for c in own.reshape(len(own), -1).T):
+        found = (found ^ found >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
+        found += (column.astype(float) + 0.0).view(np.uint64)
+    return pd.util.hash_array(found)
 
 
 class Predictor(Protocol):
@@ -63,12 +113,16 @@ class Team:
 
     predictors: list[Predictor]
 
-    def predict_each(self, x: Array) -> list[Predictive]:
-        return [predictor.predict(x) for predictor in self.predictors]
+    def predict_all(self, x: Array) -> Predictive:
+        """One distribution: the first job's for every row, then the second's, and so on."""
+        return concatenate([on_levels(predictor.predict(x)) for predictor in self.predictors])
 
 
 class Learner:
     """Subclass this for a new method, and write ``fit``."""
+
+    #: Whether cross-fitting gives it the warped target. Otherwise it gets the standardised one.
+    warped = True
 
     def fit(self, rows: Rows, seed: int) -> Predictor:
         """Learn from ``rows.training``. It may return itself, since each job has its own copy."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, check_cv
 
-from ..distributions import LEVELS, Blend, Conformal, QuantileGrid, conformal_scores
+from ..distributions import LEVELS, EachSide, QuantileGrid, conformal_scores
 from ..distributions.base import Array
-from ..distributions.composed import on_levels
-from .base import Job, Learner, Rows, member_seeds
+from ..distributions.composed import blended, on_levels
+from .base import Job, Learner, Rows, member_seeds, resampled
 
 #: At most this many rows are scored for calibration, and this many validate in each fold.
 MOST_SCORES = 20_000
@@ -25,23 +25,48 @@ def make_folds(rows: Rows, cv: Any, source: np.random.Generator) -> list[tuple[A
     if given:
         count = cv if isinstance(cv, int | np.integer) else check_cv(cv).get_n_splits(rows.x)
         return [(np.arange(n - given)[::-1], np.arange(n - given, n)[::-1])] * count
+    groups = rows.groups
     if not isinstance(cv, int | np.integer):
-        return [(*map(np.asarray, fold),) for fold in check_cv(cv).split(rows.x, rows.y)]  # type: ignore[misc]
-    # Unlike KFold's, these folds are of one size, as a stack needs: neighbours may share a row.
-    order, size = source.permutation(n), -(-n // cv)
-    turned = [np.roll(order, -(fold * n // cv)) for fold in range(cv)]
-    return [(own[size:], own[:size]) for own in turned]
+        splitter = check_cv(cv)
+        by_group = {"groups": groups} if "groups" in _wanted_by(splitter) else {}
+        folds = [(*map(np.asarray, fold),) for fold in splitter.split(rows.x, rows.y, **by_group)]
+        if any(np.intersect1d(*fold).size for fold in folds):
+            raise ValueError("A fold of cv trains on rows that it holds out. Keep them apart.")
+        if groups is None:
+            return folds  # type: ignore[return-value]
+        folds = [(own[~np.isin(groups[own], groups[out])], out) for own, out in folds]
+        if not all(len(own) for own, _ in folds):
+            raise ValueError("cv holds out part of every group. Use a number, or GroupKFold.")
+        return folds  # type: ignore[return-value]
+    if groups is None:
+        # Unlike KFold's, these folds are of one size, as a stack needs: neighbours may share a row.
+        order, size = source.permutation(n), -(-n // cv)
+        turned = [np.roll(order, -(fold * n // cv)) for fold in range(cv)]
+        return [(own[size:], own[:size]) for own in turned]
+    count, shuffled = min(cv, groups.max() + 1), source.permutation(groups.max() + 1)[groups]
+    parts = zip(*GroupKFold(count).split(rows.y, groups=shuffled))
+    # Here a few rows repeat, to make the sizes equal.
+    padded = ([np.resize(source.permutation(p), max(map(len, own))) for p in own] for own in parts)
+    return list(zip(*padded))
+
+
+def _wanted_by(splitter: Any) -> set[str]:
+    routing = getattr(splitter, "get_metadata_routing", None)
+    return routing().consumes("split", ["groups"]) if routing else {"groups"}
 
 
 def best_weights(values: Array, y: Array) -> Array:
-    """The tenths for each learner's quantiles, (learners, rows, levels), of least tilted loss."""
+    """The twentieths for each learner's quantiles, (learners, rows, levels), added greedily.
 
-    def loss(weights: Array) -> float:
-        error = y[:, None] - np.tensordot(weights, values, 1)
-        return (error * (np.array(LEVELS) - (error < 0))).sum()
-
-    choices = itertools.combinations_with_replacement(range(len(values)), 10)
-    return min((np.bincount(own, minlength=len(values)) / 10 for own in choices), key=loss)
+    Each level's tilted loss is divided by a Gaussian's there, so that the tails count in full.
+    """
+    levels, total, weights = np.array(LEVELS), np.zeros_like(values[0]), np.zeros(len(values))
+    emphasis = np.exp(ndtri(levels).clip(-1.645, 1.645) ** 2 / 2)
+    for step in range(1, 21):
+        error = y[:, None] - (total + values) / step
+        best = ((error * (levels - (error < 0))).sum(1) @ emphasis).argmin()
+        total, weights[best] = total + values[best], weights[best] + 1
+    return weights / 20
 
 
 def averaging_gain(folds: Array, held_out_by: Array, y: Array) -> float:
@@ -61,8 +86,10 @@ def averaging_gain(folds: Array, held_out_by: Array, y: Array) -> float:
     return max(1 - (1 - 1 / count) * (apart / (error + 1e-12)) ** 2, 0.64) ** 0.5
 
 
-def _stretched(values: Array, stretch: float, sd: Array | None = None) -> QuantileGrid:
-    values = values[:, [_MEDIAN]] + stretch * (values - values[:, [_MEDIAN]])
+def _stretched(values: Array, stretch: float, sd: Any = None, shift: float = 0) -> QuantileGrid:
+    middle = values[:, [_MEDIAN]]
+    width = values[:, [_MEDIAN + 3]] - values[:, [_MEDIAN - 3]]
+    values = middle + shift * width + stretch * (values - middle)
     return QuantileGrid(np.array(LEVELS), values, np.zeros_like(values) if sd is None else sd)
 
 
@@ -75,16 +102,24 @@ class Folds:
     transform: Any
     weights: list[float]  #: of the learners
     stretch: float = 1.0  #: of every quantile's distance from the median
-    calibrator: Conformal | None = None
+    calibrator: Any = None
+    unwarped: Sequence[int] = ()  #: the teams that did not get the transformed target
+    shift: float = 0.0  #: of every quantile, in interquartile ranges
 
-    def predict_each(self, x: Array) -> list[QuantileGrid]:
-        found = [one for team in self.teams for one in team.predict_each(x)]
-        found = [self.transform.undo(one) for one in found] if self.transform else found
-        return [on_levels(found[place]) for place in self.order]
+    def predict_each(self, x: Array) -> Array:
+        """Every predictor's quantiles and their epistemic spreads: (2, predictors, rows, levels)."""
+        found = []
+        for place, team in enumerate(self.teams):
+            own = team.predict_all(x)
+            own = self.transform.undo(own) if self.transform and place not in self.unwarped else own
+            grid = on_levels(own)
+            found.append(np.reshape([grid.values, grid.mu_sd], (2, -1, len(x), len(LEVELS))))
+        return np.concatenate(found, 1)[:, self.order]
 
     def predict(self, x: Array) -> QuantileGrid:
-        blend = Blend(self.predict_each(x), self.weights * (len(self.order) // len(self.weights)))
-        return _stretched(blend.mu, self.stretch, blend.mu_sd)
+        weights = self.weights * (len(self.order) // len(self.weights))
+        values, sd = blended(*self.predict_each(x), weights)  # type: ignore[call-arg]
+        return _stretched(values, self.stretch, sd, self.shift)
 
     network = property(
         lambda self: self.teams[0].network, lambda self, new: setattr(self.teams[0], "network", new)
@@ -97,7 +132,7 @@ class CrossFitted(Learner):
     """Each learner is fitted without each fold, and judged on the rows that it did not see.
 
     ``cv`` is a number of shuffled folds, or a scikit-learn splitter. ``transform`` is a class of
-    :mod:`uqlib.targets`: the learners work on the transformed target, and are blended without it.
+    :mod:`uqlib.targets`: the learners work on the transformed target, and are blend without it.
     """
 
     learners: Sequence[Learner]
@@ -106,8 +141,6 @@ class CrossFitted(Learner):
 
     def fit(self, rows: Rows, seed: int) -> Folds:
         folds = make_folds(rows, self.cv, source := np.random.default_rng(seed))
-        if any(np.intersect1d(*fold).size for fold in folds):
-            raise ValueError("A fold of cv trains on rows that it holds out. Keep them apart.")
         fitted = self._fit_folds(rows, folds, seed)
         unseen = np.concatenate([held_out for _, held_out in folds])
         unseen = unseen[np.sort(np.unique(unseen, return_index=True)[1])]
@@ -115,28 +148,37 @@ class CrossFitted(Learner):
         for number, (_, held_out) in enumerate(folds):
             owner[held_out] = number
         y, owner = rows.y[scored], owner[scored]
-        values = np.stack([part.values for part in fitted.predict_each(rows.x[scored])])
+        parts = np.array_split(rows.x[scored], 1 + len(y) // 4096)
+        values = np.concatenate([fitted.predict_each(part)[0] for part in parts], 1)
         values = values.reshape(len(folds), -1, *values.shape[1:])  # folds, learners, rows, levels
         own = values.mean(0) if rows.held_out else values[owner, :, range(len(y))].swapaxes(0, 1)
-        weights = best_weights(own, y)
-        blended = np.tensordot(weights, own, 1)
-        # Noise learned on training rows is too small, so the aleatoric spread is corrected too.
-        typical = np.quantile(conformal_scores(_stretched(blended, 1.0), y), 0.8)
-        stretch = float(np.clip(typical / ndtri(0.9), 0.1, 10))
-        calibrator = Conformal.fit(_stretched(blended, stretch), y)
+        weight = None if rows.weight is None else rows.weight[scored]
+        fair = np.arange(len(y))
+        fair = fair if weight is None else resampled(fair, weight, 4, source)
+        weights = best_weights(own[:, fair], y[fair])
+        blend = np.tensordot(weights, own, 1)
+        # The median and the aleatoric spread are corrected too, so that they agree with the limits.
+        width = blend[:, _MEDIAN + 3] - blend[:, _MEDIAN - 3]
+        shift = float(np.median(((y - blend[:, _MEDIAN]) / (width + 1e-12))[fair]).clip(-3, 3))
+        scores = conformal_scores(_stretched(blend[fair], 1.0, None, shift), y[fair])
+        stretch = float(np.clip(np.quantile(scores, 0.8) / ndtri(0.9), 0.1, 10))
+        calibrator = EachSide.fit(_stretched(blend, stretch, None, shift), y, weight)
+        calibrator.scores -= np.median(calibrator.scores)
         if len(unseen) == len(rows.y):
             stretch *= float(averaging_gain(np.tensordot(values, weights, (1, 0)), owner, y))
-        return replace(fitted, weights=weights.tolist(), stretch=stretch, calibrator=calibrator)
+        found = {"stretch": stretch, "shift": shift, "calibrator": calibrator}
+        return replace(fitted, weights=weights.tolist(), **found)  # type: ignore[arg-type]
 
     def _fit_folds(self, rows: Rows, folds: list[tuple[Array, Array]], seed: int) -> Folds:
         transform = self.transform and self.transform.fit(rows.training[1])
-        rows = replace(rows, y=transform.apply(rows.y)) if transform else rows
+        warped = replace(rows, y=transform.apply(rows.y)) if transform else rows
         pairs = list(itertools.product(folds, self.learners))
         jobs = [
-            Job(learner, replace(rows, fold=(train, held_out[:MOST_SCORES])), own)
-            for ((train, held_out), learner), own in zip(pairs, member_seeds(seed, len(pairs)))
+            Job(one, replace(warped if one.warped else rows, fold=(train, out[:MOST_SCORES])), own)
+            for ((train, out), one), own in zip(pairs, member_seeds(seed, len(pairs)))
         ]
         kinds: list = list(dict.fromkeys(map(type, self.learners)))
         teams = [kind.fit_together([j for j in jobs if type(j.learner) is kind]) for kind in kinds]
         by_team = np.argsort([kinds.index(type(job.learner)) for job in jobs], kind="stable")
-        return Folds(teams, by_team.argsort().tolist(), transform, [])
+        unwarped = [place for place, kind in enumerate(kinds) if not kind.warped]
+        return Folds(teams, by_team.argsort().tolist(), transform, [], unwarped=unwarped)

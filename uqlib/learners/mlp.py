@@ -48,9 +48,9 @@ class Stack:
         places = np.arange(self.network.members).reshape(-1, self.size).tolist()
         return [Networks(select(self.network, own), (), self.history.of(own)) for own in places]
 
-    def predict_each(self, x: Array) -> list[Predictive]:
-        raw = _outputs(self.network, x)
-        return [self.network.head.distribution(own) for own in raw.split(self.size)]
+    def predict_all(self, x: Array) -> Predictive:
+        raw = _outputs(self.network, x).unflatten(0, (-1, self.size))
+        return self.network.head.distribution(raw.transpose(0, 1).flatten(1, 2))
 
 
 @dataclass
@@ -75,6 +75,8 @@ class MLP(Learner):
     validation_fraction: float = 0.1
     device: str = "auto"
     verbose: bool = False
+    #: The schedule on which to start again, if most members did best in its second half.
+    longer: Callable[[int], Schedule] | None = None
 
     def fit(self, rows: Rows, seed: int) -> Networks:
         return self.fit_together([Job(self, rows, seed)]).predictors[0]
@@ -131,4 +133,6 @@ class MLP(Learner):
             device=device_for(self.device, network, schedule.batch_size),
             verbose=self.verbose,
         )
+        if self.longer and np.median(history.best_epoch + 1) > schedule.max_epochs / 2:
+            return replace(self, schedule=self.longer, longer=None)._train(jobs)
         return Stack(network, self.members or 1, history)

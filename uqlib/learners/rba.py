@@ -13,6 +13,7 @@ from .. import rba
 from ..distributions import Normal
 from ..distributions.base import Array
 from ..training import History
+from ..training.hardware import plain_torch
 from .base import Rows, in_chunks, member_seeds
 from .variational import Variational
 
@@ -60,7 +61,7 @@ class Attending:
     def _run(self, function: Any, x: Array, seed: int | None = None, tokens: int = 2048) -> Tensor:
         """``function`` of the rows under one draw, or with no seed at the posterior mean."""
         rows = max(1, tokens // self.network.tokenizer.n_tokens)
-        with torch.no_grad(), rba.draw(self.network, seed, mean=seed is None):
+        with plain_torch(), torch.no_grad(), rba.draw(self.network, seed, mean=seed is None):
             return in_chunks(function, x, self.network, rows)
 
     def _epistemic(self, x: Array, mean: Tensor) -> Tensor:

@@ -8,11 +8,16 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from ..storage import to_json, write_atomically
 
 FORMAT_VERSION = 2
+
+
+def damage(path: str | os.PathLike) -> ValueError:
+    return ValueError(f"{path} is truncated or damaged. Copy it again, or save the model again.")
 
 
 def _digest(header: str, arrays: dict[str, Tensor], version: int) -> str:
@@ -36,8 +41,8 @@ def read(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The header and arrays of a model file."""
     with open(path, "rb") as file:
         start = file.read(32)
-    foreign = ValueError(f"{path} is not a uqlib model file. Load one written by model.save.")
-    damaged = ValueError(f"{path} is truncated or damaged. Copy it again, or save the model again.")
+    foreign = ValueError(f"{path} is not a uqlib model file, or is damaged. Load one written by model.save.")
+    damaged = damage(path)
     if len(start) == 32 and not start[8:].startswith(b'{"__metadata__"'):
         raise foreign
     try:
@@ -56,6 +61,10 @@ def read(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
             f"up to format {FORMAT_VERSION}. Upgrade uqlib."
         )
     text, version = metadata.get("model", ""), int(metadata["uqlib"])
+    # No file has other types, and format 1, whose checksum leaves them out, has only floats.
+    kinds = [torch.float32, torch.float64, *[torch.int64, torch.int32, torch.uint8] * (version > 1)]
+    if any(array.dtype not in kinds for array in arrays.values()):
+        raise damaged
     if metadata.get("sha256") != _digest(text, arrays, version):
         raise damaged
     return json.loads(text), arrays

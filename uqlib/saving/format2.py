@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import chain, distributions, networks, rba, tables, targets
-from ..learners import crossfit, gaussian_process, mlp, variational
+from .. import chain, distributions, networks, rba, rows, tables, targets
+from ..learners import base, crossfit, evidence, forest, gaussian_process, linear, mlp, variational
 from ..learners.rba import Attending
 
 #: The only classes that a file can ask for.
@@ -21,6 +21,8 @@ PARTS: dict[str, Any] = {
         *(chain.Chain, tables.Encoder, targets.Linear, targets.Asinh, distributions.Conformal),
         *(mlp.Networks, mlp.Stack, crossfit.Folds, variational.Draws, variational.BayesianMLP),
         *(gaussian_process.Posterior, gaussian_process.Process, Attending, rba.attention._Sublayer),
+        *(distributions.EachSide, distributions.Adaptive, distributions.Support, rows.Fitted),
+        *(base.Team, linear.Line, forest.Trees, evidence.Evidence, evidence.Features),
         *(nn.Sequential, nn.Identity, nn.GELU, nn.Dropout),
         *(getattr(layer, name) for layer in (networks, rba) for name in layer.__all__),
     )

@@ -94,13 +94,19 @@ class Encoder:
 
     def inputs(self, table: pd.DataFrame) -> Array:
         """A matched table as float32: (rows, inputs), or (rows, steps, inputs)."""
-        result, start = np.zeros((len(self.x_shift), len(table)), np.float32), 0
-        shift, gain, notes = np.array(self.x_shift), np.array(self.x_gain), list[str]()
-        for column, (_, values) in zip(self.columns, table.items()):
-            part = slice(start, start := start + column.get("inputs", 0))
+        result, notes = np.zeros((len(self.x_shift), len(table)), np.float32), list[str]()
+        shift, gain = np.array(self.x_shift), np.array(self.x_gain)
+        ends = np.cumsum([column.get("inputs", 0) for column in self.columns]).tolist()
+        # Taking a column out of a frame is slow, so a few rows are taken out together.
+        few = table.to_numpy(object).T if len(table) <= 16 else None
+        for place, (column, end) in enumerate(zip(self.columns, ends)):
+            part = slice(end - column.get("inputs", 0), end)
             # A column that was empty throughout may hold anything now.
             if column["kind"] != "unused" and (not column["gaps"] or gain[part].any()):
-                result[part] = ((columns.encode(column, values, notes) - shift[part]) * gain[part]).T
+                inputs = None if few is None else columns.as_in_training(column, few[place])
+                if inputs is None:
+                    inputs = columns.encode(column, table.iloc[:, place], notes)
+                result[part] = ((inputs - shift[part]) * gain[part]).T
         rows = self._rows(result)
         extremes.warn(notes, len(rows))
         return rows

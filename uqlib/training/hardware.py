@@ -71,6 +71,18 @@ def seeded(seed: int, device: str | torch.device = "cpu") -> Iterator[None]:
         yield
 
 
+@contextmanager
+def plain_torch() -> Iterator[None]:
+    """PyTorch's own defaults inside the block, whatever the caller has set for other work."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 _onednn: Any = getattr(torch.backends.mkldnn, "matmul", None)
 _lock = threading.Lock()
 _previous: list[str] = []
