@@ -1,8 +1,10 @@
 """Prediction intervals for regression, with aleatoric and epistemic uncertainty."""
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
-from . import datasets, learners, losses, metrics, networks, rba, targets, training
+from . import datasets, learners, losses, metrics, networks, rba, scorers, targets, training
 from .estimators import (
     BayesianRegressor,
     CrossFitRegressor,
@@ -16,6 +18,7 @@ from .estimators import (
     fit_many,
     load,
 )
+from .evaluation import evaluate
 from .learners.pixels import map_pixels, predict_pixels
 from .tables import UnfamiliarRowsWarning, read_table
 
@@ -32,6 +35,7 @@ __all__ = [
     "RBARegressor",
     "UnfamiliarRowsWarning",
     "datasets",
+    "evaluate",
     "fit_many",
     "learners",
     "load",
@@ -42,6 +46,14 @@ __all__ = [
     "predict_pixels",
     "rba",
     "read_table",
+    "scorers",
     "targets",
     "training",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """``plots`` needs matplotlib, which is optional and slow to import, so it waits to be used."""
+    if name in ("plots", "runs"):
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module 'uqlib' has no attribute {name!r}")

@@ -16,13 +16,13 @@ from uqlib.training import DivergenceError
 PROBLEMS = {
     "energy": (dict(dataset="energy", split="folds"), 64, 5, 1600),
     "california": (dict(dataset="california", split="folds"), 256, 5, 1200),
-    "student": (dict(dataset="student", split="random"), 64, 8, 300),
+    "student": (dict(dataset="student", split="random"), 64, 6, 300),
     "student, no grades": (
         dict(dataset="student", split="random", without=["G1", "G2"]),
         *(64, 4, 300),
     ),
-    "power": (dict(dataset="power", split="random"), 256, 5, 900),
-    "yacht": (dict(dataset="yacht", split="random"), 64, 10, 800),
+    "power": (dict(dataset="power", split="random"), 256, 5, 700),
+    "yacht": (dict(dataset="yacht", split="random"), 64, 8, 700),
     "household": (dict(dataset="household_full", split="time"), 256, 3, 1000),
 }
 RATES, SHARES = (1e-3, 4e-3, 1.6e-2), (0.25, 0.5, 1)
@@ -36,9 +36,9 @@ RBAS = {
 }
 PLAIN = ["bdl", "dropout", "ensemble", "evidential_quantile"]
 METHODS = [*RBAS, *PLAIN, "embedded", "gp"]
-EVERYWHERE = [*METHODS[:2], *PLAIN[1:], "embedded"]
+EVERYWHERE = ["rba", *PLAIN[1:], "embedded"]
 ENTRANTS = dict.fromkeys(PROBLEMS, EVERYWHERE) | {
-    "energy": [*EVERYWHERE, "bdl", "gp"],
+    "energy": [*METHODS[:2], *EVERYWHERE[1:], "bdl", "gp"],
     "california": METHODS[:-1],
     "student, no grades": ["rba", "dropout", "ensemble"],
     "household": [*METHODS[:2], "bdl", "dropout", "gp"],

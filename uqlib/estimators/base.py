@@ -80,7 +80,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     _robust: ClassVar[bool] = False
     #: Whether it answers at any level, so that ``quantiles`` only sets the default ones.
     _any_level: ClassVar[bool] = False
-    #: The settings for which ``None`` means a choice made from the data.
+    #: The settings for which ``None`` or ``"auto"`` means a choice made from the data.
     _automatic: ClassVar[tuple[str, ...]] = ()
     #: What a model file that lacks one of these settings was fitted with.
     _formerly: ClassVar[dict[str, Any]] = {}

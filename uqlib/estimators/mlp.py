@@ -18,11 +18,11 @@ from .stacked import StackedRegressor
 class _MLPRegressor(StackedRegressor):
     quantiles: Sequence[float] = LEVELS
     hidden_layer_sizes: Sequence[int] = (128, 128)
-    dropout: float = 0.1
+    dropout: float | str = "auto"
     batch_size: int = 64
-    learning_rate: float = 1e-3
-    max_epochs: int = 500
-    patience: int | None = 30
+    learning_rate: float | str = "auto"
+    max_epochs: int | str = "auto"
+    patience: int | str | None = "auto"
     n_steps: int | None = None
     n_frequencies: int = 0
     l2: float = 0.0
@@ -37,10 +37,18 @@ class _MLPRegressor(StackedRegressor):
 class EvidentialQuantileRegressor(_MLPRegressor):
     """Deep evidential quantile regression (Hüttel, Rodrigues and Pereira 2023).
 
-    ``regularization`` is λ: it is what makes the outputs quantiles, so do not set it near zero.
-    ``form`` is ``"exact"``, or ``"published"`` for the authors' likelihood. The epistemic spread
-    ranks rows at best, and need not grow away from the training data.
+    The paper's epistemic spread ranks rows at best: it does not shrink with more rows, and need
+    not grow away from them. With ``evidence="counted"`` it does both.
 
+    Parameters
+    ----------
+    regularization
+        λ. It is what makes the outputs quantiles, so do not set it near zero.
+    form
+        ``"exact"``, or ``"published"`` for the authors' likelihood.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_diabetes
     >>> X, y = load_diabetes(return_X_y=True)
     >>> model = EvidentialQuantileRegressor(quantiles=(0.05, 0.5, 0.95), max_epochs=5).fit(X, y)
@@ -60,9 +68,19 @@ class EvidentialQuantileRegressor(_MLPRegressor):
 class EvidentialRegressor(_MLPRegressor):
     """Gaussian evidential regression (Amini et al. 2020), which predicts a Student-t.
 
-    ``regularization`` is λ. At 0.5, α falls to 1 and the spreads explode. The data fix only the
-    sum of the two variances, so neither is calibrated alone, and the epistemic one need not grow
-    away from the training data.
+    The data fix only the sum of the two variances, so neither is calibrated alone, and the
+    epistemic one need not grow away from the training data.
+
+    Parameters
+    ----------
+    regularization
+        λ. At 0.5, α falls to 1 and the spreads explode.
+
+    Examples
+    --------
+    >>> X = [[row / 50] for row in range(50)]
+    >>> EvidentialRegressor(n_steps=5).fit(X, range(50)).predict_distribution(X).df.shape
+    (50,)
     """
 
     regularization: float = 0.01
@@ -73,6 +91,17 @@ class EvidentialRegressor(_MLPRegressor):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _SamplingRegressor(_MLPRegressor):
+    """Several networks, or passes, with one head.
+
+    Parameters
+    ----------
+    head
+        ``"quantile"`` (an asymmetric Laplace at each level), ``"gaussian"``, or a
+        :class:`~uqlib.networks.Head` of your own.
+    n_passes
+        How many dropout masks a prediction averages over.
+    """
+
     head: str | Head = "quantile"
 
     def _head(self) -> Head:
@@ -89,10 +118,18 @@ class _SamplingRegressor(_MLPRegressor):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DeepEnsembleRegressor(_SamplingRegressor):
-    """``n_members`` networks, whose disagreement is the epistemic spread.
+    """Several networks, whose disagreement is the epistemic spread. Dropout only trains them.
 
-    ``head`` is ``"quantile"`` (an asymmetric Laplace at each level), ``"gaussian"``, or a
-    :class:`~uqlib.networks.Head` of your own. Dropout acts in training only.
+    Parameters
+    ----------
+    n_members
+        How many.
+
+    Examples
+    --------
+    >>> X = [[row / 50] for row in range(50)]
+    >>> DeepEnsembleRegressor(n_steps=5).fit(X, range(50)).predict_uncertainty(X).epistemic.shape
+    (50,)
     """
 
     n_members: int = 5
@@ -104,6 +141,9 @@ class DeepEnsembleRegressor(_SamplingRegressor):
         """
         chain, passes = self._chain, member_seeds(self.seed_, n_passes, purpose=1)
         settings = {k: v for k, v in self.settings_.items() if k != "n_members"}
+        if not (dropout := self._resolved()["dropout"]):
+            raise ValueError("This ensemble was trained without dropout. Fit it with dropout=0.1.")
+        settings["dropout"] = dropout
         first = Networks(networks.select(self.network_, [0]), passes)
         return MCDropoutRegressor(**settings, n_passes=n_passes)._adopt(
             chain.ending_in(first), self.seed_
@@ -112,10 +152,16 @@ class DeepEnsembleRegressor(_SamplingRegressor):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MCDropoutRegressor(_SamplingRegressor):
-    """One network, with dropout left on for ``n_passes`` passes at prediction.
+    """One network, with dropout left on at prediction.
 
-    ``head`` is as for the ensemble. Each pass keeps one mask for all rows and all calls, so
-    predictions are repeatable.
+    Each pass keeps one mask for all rows and all calls, so predictions are repeatable. Dropout
+    widens the quantiles, so its default share is small, and so is the epistemic spread.
+
+    >>> X = [[row / 50] for row in range(50)]
+    >>> MCDropoutRegressor(n_steps=5).fit(X, range(50)).predict_uncertainty(X).epistemic.shape
+    (50,)
     """
 
     n_passes: int = 30
+
+    _dropout = 0.005

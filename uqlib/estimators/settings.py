@@ -26,6 +26,7 @@ def _are_bounds(value: Any) -> bool:
     return len(value) == 2 and numbers and all(np.diff(ends) > 0)
 
 
+_BY_WORD = ("dropout", "learning_rate", "max_epochs", "patience")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "batch_size n_members n_passes n_samples n_inducing n_blocks n_heads width": (
         _count,
@@ -64,9 +65,10 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 def check_settings(settings: dict[str, Any], automatic: tuple[str, ...] = ()) -> None:
     """Raise a ValueError that names the first setting out of its range.
 
-    Those that are ``automatic`` may be ``None``.
+    Those that are ``automatic`` may be ``None`` or ``"auto"``.
     """
-    settings = {k: v for k, v in settings.items() if v is not None or k not in automatic}
+    chosen = {k for k in automatic if str(settings[k]) == ("auto" if k in _BY_WORD else "None")}
+    settings = {k: v for k, v in settings.items() if k not in chosen}
     for names, (is_valid, wanted) in _RULES.items():
         for name in names.split():
             if name in settings and not is_valid(settings[name]):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -86,10 +85,11 @@ def resampled(rows: Array, weight: Array, times: int, source: np.random.Generato
 def row_hashes(*arrays: Array) -> Array:
     """A number for each row, which is equal where the rows are."""
     found = np.zeros(len(arrays[0]), np.uint64)
-    for column in (c for own in arrays for c in own.reshape(len(own), -1).T):
-        found = (found ^ found >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
+    columns = [column for own in arrays for column in own.reshape(len(own), -1).T]
+    for column in [*columns, found.copy(), found.copy()]:  # two more rounds stir the last one in
         found += (column.astype(float) + 0.0).view(np.uint64)
-    return pd.util.hash_array(found)
+        found = (found ^ found >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return found
 
 
 class Predictor(Protocol):
