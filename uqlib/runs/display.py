@@ -2,52 +2,204 @@
 
 import inspect
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from .claims import VERDICTS, Estimate
+
+#: A sign for each verdict, so that none depends on colour.
+SIGNS = dict(zip(VERDICTS, "✓✗?–"))
+_SCORES = {
+    "ald_nll": "NLL",
+    "cv_coefficient": "variation over folds",
+    "morans_i": "Moran's I",
+    "morans_z": "z of Moran's I",
+    "picp": "coverage",
+    "r2": "R²",
+    "relative_inference_time": "relative time",
+}
+_CAPITALS = re.compile(r"\b(ause|bdl|crps|ece|gp|mae|nyu|pinaw|rba|rmse)\b")
+
+
+class Markup(str):
+    """Markdown of our own, such as a link, which a table must not turn into plain text."""
+
+
+def as_text(value: object) -> str:
+    r"""A value on one line, escaped so that Markdown shows it as it is.
+
+    Parameters
+    ----------
+    value
+        Anything that can be printed. A :class:`Markup` is not escaped.
+
+    Examples
+    --------
+    >>> print(as_text("<b> | max_epochs [1, 2]"))
+    \<b> \| max_epochs [1, 2]
+    """
+    line = " ".join(str(value).split())
+    special = r"[\\`*<|$~]|&(?=#?\w+;)|(?<=\])[(\[]|(?<![^\W_])_|_(?![^\W_])"
+    return line if isinstance(value, Markup) else re.sub(special, r"\\\g<0>", line)
 
 
 def say(text: str) -> None:
-    """Show Markdown as a notebook cell's output."""
+    """Show Markdown as a notebook cell's output.
+
+    Parameters
+    ----------
+    text
+        The Markdown, usually an f-string that holds a result.
+    """
     from IPython.display import Markdown, display  # only notebooks have IPython
 
     display(Markdown(text))
 
 
 def show_code(*parts: Any) -> None:
-    """Show the source of functions, classes or modules that chapters share."""
+    """Show source code that chapters share.
+
+    Parameters
+    ----------
+    *parts
+        Functions, classes or modules.
+    """
     say("```python\n" + "\n\n".join(map(inspect.getsource, parts)) + "```")
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    """A table in Markdown, with each cell on one line.
+    """A table in Markdown, with each cell on one line and shown as the text that it is.
 
+    Parameters
+    ----------
+    header
+        The columns' titles.
+    rows
+        The cells. Wrap one in :class:`Markup` to keep its Markdown.
+
+    Examples
+    --------
     >>> print(markdown_table(["a", "b"], [[1, "two  words"]]))
     | a | b |
     | --- | --- |
     | 1 | two words |
     """
     lines: list[Iterable[object]] = [header, ["---"] * len(header), *rows]
-    cells = ((" ".join(str(cell).split()) for cell in line) for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+    return "\n".join(f"| {' | '.join(map(as_text, line))} |" for line in lines)
+
+
+def _label(name: str) -> str:
+    words = _SCORES.get(name, name).replace("_q0.", " at 0.").replace("_", " ")
+    return _CAPITALS.sub(lambda match: match[0].upper(), words)
+
+
+def agreement_table(judged: pd.DataFrame) -> str:
+    """Judged numbers as a Markdown table that is narrow enough for a phone.
+
+    Parameters
+    ----------
+    judged
+        From :func:`judge`. Each row is named by whichever of its data, method and score vary.
+    """
+    keys = [key for key in ("dataset", "method") if judged[key].nunique() > 1]
+    keys += ["metric"] * (not keys or judged["metric"].nunique() > 1)
+    rows = []
+    for row in judged.astype({key: float for key in ("low", "high")}).to_dict("records"):
+        # Two digits of the margin are as many as the verdict can depend on.
+        digits = max(0, 1 - int(np.floor(np.log10(row["margin"])))) if row["margin"] else 0
+        number = f",.{digits}f"
+        gap = format(Estimate(row["difference"], row["low"], row["high"]), "+" + number)
+        printed = row["paper"] if pd.isna(row["distinct"]) else format(row["theirs"], number)
+        rows.append(
+            [
+                ", ".join(_label(row[key]) for key in keys),
+                printed.replace("-", "−"),
+                format(row["mean"], number).replace("-", "−"),
+                f"{gap}, margin {row['margin']:{number}}" if row["margin"] else gap.split()[0],
+                row["verdict"].partition(":")[0],
+            ]
+        )
+    reasons = judged["verdict"].str.partition(": ")[2]
+    notes = [f"\n\nNot comparable: {as_text(reason)}." for reason in reasons.unique() if reason]
+    return markdown_table(["", "theirs", "ours", "difference", "verdict"], rows) + "".join(notes)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One thing that a paper says, and what became of it.
+
+    Parameters
+    ----------
+    item
+        Where the paper says it, such as ``"Fig. 3"``. An item may have several claims.
+    statement
+        What the paper says, in our words.
+    test
+        What we measured, and what would have refuted the claim.
+    figure
+        The result, with its uncertainty.
+    verdict
+        ``"holds"``, ``"fails"``, ``"undecided"`` or ``"not tested"``.
+    evidence
+        The name of a figure, or ``"#a-heading"`` of the same chapter.
+    headline
+        One sentence for the top of the scorecard, if this is among the few findings that matter.
+    """
+
+    item: str
+    statement: str
+    test: str
+    figure: str
+    verdict: str
+    evidence: str
+    headline: str = ""
+
+    def __post_init__(self) -> None:
+        if self.verdict not in VERDICTS:
+            raise ValueError(f"A verdict is one of {VERDICTS}, not {self.verdict!r}.")
+        if not re.fullmatch(r"#?[\w-]+", self.evidence):
+            raise ValueError(f"Evidence is a figure's name or '#a-heading', not {self.evidence!r}.")
 
 
 def score_card(
     paper: str,
     scale: str,
-    findings: Mapping[str, tuple[str, str, str]],
+    findings: Sequence[Claim] | Mapping[str, tuple[str, str, str]],
     numbers: pd.DataFrame | None = None,
 ) -> None:
-    """Show a chapter's findings as a table, and leave them in its output for the scorecard.
+    """Show a chapter's findings, and leave them in its output for the scorecard.
 
-    ``findings`` maps a figure or table to its claim, what we found, and the verdict. ``numbers``
-    is from :func:`compare`, and ``scale`` says what ran.
+    Parameters
+    ----------
+    paper
+        ``"deqr"`` or ``"rba"``.
+    scale
+        What ran, such as ``"20 seeds"``.
+    findings
+        A list of :class:`Claim`. A mapping from an item to its claim, what we found and a verdict
+        is shown as a table.
+    numbers
+        The paper's numbers beside ours, from :func:`judge`.
     """
     from IPython.display import display
 
-    rows = [[item, *(" ".join(text.split()) for text in own)] for item, own in findings.items()]
-    table = markdown_table(["", "the paper", "we found", "verdict"], rows)
     cells = [] if numbers is None else json.loads(numbers.to_json(orient="records"))
-    entry = {"paper": paper, "scale": scale, "findings": rows, "numbers": cells}
-    display({"text/markdown": table}, raw=True, metadata={"scorecard": entry})
+    entry: dict[str, Any] = {"paper": paper, "scale": scale, "numbers": cells}
+    if isinstance(findings, Mapping):
+        rows = [[item, *(" ".join(own.split()) for own in row)] for item, row in findings.items()]
+        entry["findings"] = rows
+        text = markdown_table(["", "the paper", "we found", "verdict"], rows)
+    else:
+        entry["claims"] = [asdict(claim) for claim in findings]
+        text = "\n\n".join(
+            f"**{SIGNS[own.verdict]} {own.verdict.capitalize()}.** "
+            f"{as_text(own.statement)} ({as_text(own.item)})\n\n"
+            f"- *Test:* {as_text(own.test)}\n- *Found:* {as_text(own.figure)}"
+            for own in findings
+        )
+    display({"text/markdown": text}, raw=True, metadata={"scorecard": entry})

@@ -102,8 +102,13 @@ def tally(comparison: pd.DataFrame) -> str:
     '2 better, 1 not comparable'
     """
     counts = comparison["verdict"].str.partition(":")[0].value_counts()
-    order = ("reproduced", "better", "worse", "not comparable")
-    return ", ".join(f"{counts[word]} {word}" for word in order if word in counts)
+    order = ("agrees", "differs", "undecided", "reproduced", "better", "worse", "not comparable")
+    plural = {"agrees": "agree", "differs": "differ"}
+    return ", ".join(
+        f"{counts[word]} {plural.get(word, word) if counts[word] > 1 else word}"
+        for word in order
+        if word in counts
+    )
 
 
 def holds(*parts: object) -> str:

@@ -1,0 +1,30 @@
+import html
+
+import pytest
+from markdown_it import MarkdownIt
+
+from uqlib import runs
+from uqlib.runs.display import Markup, markdown_table
+
+render = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<b>x</b>", "a | b", r"a \| b", "*a* __b__ `c` ~~d~~", "[a](b)", "&amp; R&D", "1 [0, 2] a_b"],
+)
+def test_text_stays_text_and_our_own_links_work(text):
+    page = render(markdown_table([text, "link"], [[text, Markup("[here](there)")]]))
+    assert f"<th>{html.escape(text)}</th>" in page and f"<td>{html.escape(text)}</td>" in page
+    assert '<td><a href="there">here</a></td>' in page
+
+
+def test_a_card_takes_claims_or_a_mapping(monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", lambda data, **own: shown.append(data | own))
+    runs.score_card("rba", "", [runs.Claim("Fig. 1", "a <b>", "b", "c", "fails", "#d")])
+    runs.score_card("rba", "", {"Fig. 1": ("a <b>", "c", "reproduced")})
+    assert all("a &lt;b&gt;" in render(own["text/markdown"]) for own in shown)
+    new, old = (own["metadata"]["scorecard"] for own in shown)
+    assert new["claims"][0]["evidence"] == "#d"
+    assert old["findings"] == [["Fig. 1", "a <b>", "c", "reproduced"]]
