@@ -48,7 +48,7 @@ launch_buttons:
 
 sphinx:
   recursive_update: true
-  local_extensions: {book_site: tools}
+  local_extensions: {book_site: tools, book_figures: tools}
   config:
     # With nothing in the theme's top bar it is left out. Hidden, it would keep the page's two
     # menu buttons from working, since the theme wires up only the first of each.
@@ -56,6 +56,7 @@ sphinx:
       navbar_persistent: []
     # Jupyter Book's own list includes sphinx_thebe, whose script fails on every page.
     extensions:
+      - book_figures
       - book_site
       - jupyter_book
       - myst_nb
@@ -72,7 +73,8 @@ sphinx:
     html_context: {default_mode: auto}
     nb_execution_raise_on_error: true
     nb_render_markdown_format: myst
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
+    numfig_format: {figure: "Figure %s."}  # "Fig. 3" is a paper's
     autodoc_member_order: bysource
     autodoc_typehints: none
     autodoc_inherit_docstrings: false

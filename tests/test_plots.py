@@ -1,8 +1,11 @@
+import io
+import re
 import subprocess
 import sys
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -46,3 +49,25 @@ def test_uncertainty_and_band_follow_the_input(fitted):
 def test_importing_uqlib_loads_no_plotting_or_gpytorch():
     code = "import sys, uqlib; print({'matplotlib', 'seaborn', 'gpytorch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("name", ["spend_$_per_$", "$a$ or $b$", "_hidden", r"a\$b$"])
+def test_a_name_is_drawn_as_it_is_written(fitted, name):
+    _, X, y = fitted
+    table = pd.DataFrame(X, columns=[name, "other"])
+    model = uqlib.EvidentialRegressor(max_epochs=1, random_state=0).fit(table, y)
+    row = {"dataset": name, "method": name, "metric": "rmse", "distance": 0.5}
+    drawn = [
+        plots.uncertainty(model, table, name),
+        plots.intervals(y, model.predict_interval(table), label=name),
+        plots.calibration(y, {name: model.predict_distribution(table)}),
+        plots.verdicts(pd.DataFrame([row]), {"rmse": name})[0],
+        plots.maps({name: {name: X}}, {})[0, 0],
+        plots.detection({name: {name: y, "other": y + 1}}, name)[0],
+    ]
+    for ax in drawn:
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            ax.figure.savefig(svg := io.StringIO(), format="svg")
+        assert re.search(f"> ?{re.escape(name)}</text>", svg.getvalue())
+        assert "<tspan" not in svg.getvalue()  # how a formula is set
+    plots.plt.close("all")

@@ -20,17 +20,20 @@ try:
 except ImportError as error:
     raise ImportError("uqlib.plots needs seaborn: pip install seaborn") from error
 
-#: Each method's name in figures, and its colour, from Okabe and Ito's colour-blind-safe palette.
+#: Each method's name in figures, and its colour, from Okabe and Ito's and Tol's palettes for
+#: colour-blind readers.
 METHODS = {
     "evidential_quantile": ("Evidential quantile", "#0072B2"),
     "evidential_gaussian": ("Gaussian evidential", "#D55E00"),
     "ensemble": ("Ensemble", "#009E73"),
     "dropout": ("Dropout", "#E69F00"),
     "rba": ("RBA", "#CC79A7"),
+    "rba_no_embedding": ("RBA, no embedding", "#882255"),
     "bdl": ("Bayesian MLP", "#56B4E9"),
     "gp": ("Gaussian process", "#666666"),
     "embedded": ("Ensemble + embedding", "#005A41"),
     "interval": ("IntervalRegressor", "#332288"),
+    "counted": ("Counted evidence", "#999933"),
 }
 NAMES = {key: name for key, (name, _) in METHODS.items()}
 COLOURS = {key: colour for key, (_, colour) in METHODS.items()}
@@ -43,12 +46,30 @@ def use_style() -> None:
     sns.set_theme("notebook", "ticks", "colorblind", font_scale=0.9, rc=layout | spines)
 
 
+def plain(text: object) -> str:
+    r"""Text that matplotlib shows as it is written, and does not read as a formula.
+
+    Args:
+        text: A name from your data, such as a column's.
+
+    >>> print(plain("spend_$_per_$"))
+    spend_\$_per_\$
+    """
+    return str(text).replace("$", r"\$")
+
+
+def _name(method: str) -> str:
+    """A legend leaves out a label that starts with an underscore, so that gets a space first."""
+    name = plain(NAMES.get(method, method))
+    return " " * name.startswith("_") + name
+
+
 def _axes(ax: Axes | None) -> Axes:
     return ax or plt.subplots()[1]
 
 
 def _look(method: str | None) -> dict[str, Any]:
-    return {"color": COLOURS.get(method or ""), "label": NAMES.get(method or "", method)}
+    return {"color": COLOURS.get(method or ""), "label": None if method is None else _name(method)}
 
 
 def _named(distributions: Predictive | Mapping[str, Predictive]) -> Any:
@@ -84,7 +105,7 @@ def intervals(
     ax.vlines(rank, lower, upper, color="#9ecae1", label="interval")
     ax.plot(rank[inside], truth[inside], "k.", markersize=4, label="inside")
     ax.plot(rank[~inside], truth[~inside], "x", color="#D55E00", markersize=5, label="outside")
-    ax.set(xlabel="rows, ordered by the middle of their interval", ylabel=label)
+    ax.set(xlabel="rows, ordered by the middle of their interval", ylabel=plain(label))
     ax.set_title(f"{coverage:.0%} of {len(np.ravel(y)):,} true values lie inside their interval")
     ax.legend(loc="upper left")
     return ax
@@ -129,7 +150,7 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
     ax = _axes(ax)
     for name, spread in model.predict_uncertainty(X)._asdict().items():
         sns.scatterplot(x=table[column].to_numpy(), y=spread, label=name, s=12, linewidth=0, ax=ax)
-    ax.set(xlabel=str(column), ylabel="standard deviation, in the target's unit", ylim=(0, None))
+    ax.set(xlabel=plain(column), ylabel="standard deviation, in the target's unit", ylim=(0, None))
     return ax
 
 
@@ -147,7 +168,8 @@ def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
             own = comparison[(comparison["metric"] == metric) & (comparison["method"] == method)]
             offset = 0.6 * ((place + 0.5) / len(methods) - 0.5)
             ax.plot(own["distance"], own["dataset"].map(sets.index) + offset, "o", **_look(method))
-        ax.set(title=title, yticks=range(len(sets)), yticklabels=sets, ylim=(len(sets) - 0.5, -0.5))
+        ax.set(title=plain(title), ylim=(len(sets) - 0.5, -0.5))
+        ax.set_yticks(range(len(sets)), [plain(name) for name in sets])
     figure.supxlabel("our mean minus the paper's, in half-widths of its band", size="medium")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return list(axes[0])
@@ -163,7 +185,7 @@ def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any])
     size = (side * len(columns) + 0.5, 0.8 * side * len(rows) + 0.4)
     _, axes = plt.subplots(len(rows), len(columns), figsize=size, squeeze=False)
     for line, (label, row) in zip(axes, rows.items()):
-        line[0].set_ylabel(label, size="small")
+        line[0].set_ylabel(plain(label), size="small")
         for ax, column in zip(line, columns):
             if column in row:
                 low, high = ranges.get(column) or np.percentile(np.asarray(row[column]), [1, 99])
@@ -171,7 +193,7 @@ def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any])
                 ax.imshow(row[column], colours, vmin=low, vmax=high)
             ax.set(xticks=[], yticks=[], frame_on=False)
     for ax, column in zip(axes[0], columns):
-        ax.set_title(column, size="small")
+        ax.set_title(plain(column), size="small")
     return axes
 
 
@@ -185,17 +207,18 @@ def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
         colour = COLOURS.get(method, f"C{place}")
         for second, values in enumerate(sets.values()):
             line = {"color": colour, "linestyle": "--" if second else "-"}
-            curves.ecdf(values, label=None if second else NAMES.get(method, method), **line)
+            curves.ecdf(values, label=None if second else _name(method), **line)
             parts = {f"{part}props": line for part in ("box", "whisker", "cap", "median")}
             at, dots = [place + 0.36 * second - 0.18], {"markersize": 2, "markeredgecolor": colour}
             boxes.boxplot(values, positions=at, widths=0.3, flierprops=dots, **parts)
     edges = np.histogram_bin_edges(np.concatenate(list(sets.values())), 30).tolist()
     for second, (name, values) in enumerate(sets.items()):
         look = {"color": colour, "linestyle": "--" if second else "-", "linewidth": 1.5}
-        bars.hist(values, edges, density=True, histtype="step", label=name, **look)
-    names = [NAMES.get(method, method).replace(" ", "\n") for method in scores]
+        bars.hist(values, edges, density=True, histtype="step", label=_name(name), **look)
+    names = [_name(method).replace(" ", "\n") for method in scores]
+    label = plain(label)
     curves.set(xlabel=label, ylabel="share of images below")
     boxes.set(xticks=range(len(names)), xticklabels=names, ylabel=label)
-    bars.set(xlabel=label, ylabel="density", title=NAMES.get(method, method))
+    bars.set(xlabel=label, ylabel="density", title=_name(method))
     figure.legend(loc="outside upper center", ncols=5)
     return curves, boxes, bars

@@ -5,6 +5,7 @@ from .claims import Estimate, all_of, any_of, difference, estimate, lead, rankin
 from .colab import on_drive
 from .contrasts import contrast, in_words, paired_difference, spreads
 from .display import Claim, agreement_table, say, score_card, show_code
+from .figures import show_figure, show_slider
 from .grid import FailedRunsError, Lab, StaleRecordsError, checkpoint
 from .verdicts import compare, holds, reported, side_by_side, tally, verdict
 
@@ -35,6 +36,8 @@ __all__ = [
     "say",
     "score_card",
     "show_code",
+    "show_figure",
+    "show_slider",
     "side_by_side",
     "spreads",
     "tally",

@@ -1,0 +1,155 @@
+"""A notebook's figures, with what the book needs to number them and to make them move."""
+
+import base64
+import io
+import itertools
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+#: Pixels to the inch in a figure's file. It is shown at two thirds of that, so that it is sharp.
+DPI = 135
+
+
+def _png(figure: Any, **options: Any) -> str:
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=DPI, **options)
+    return base64.b64encode(stream.getvalue()).decode()
+
+
+def _current(name: str, caption: str, alt: str) -> tuple[Any, dict[str, Any]]:
+    """Take the current figure out of pyplot's hands, so that it is shown once."""
+    import matplotlib.pyplot as plt
+
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name):
+        raise ValueError(f"A figure's name is lower-case words joined by hyphens, not {name!r}.")
+    if not (caption.strip() and alt.strip()):
+        raise ValueError(f"The figure {name!r} needs both a caption and alt text.")
+    if not plt.get_fignums():
+        raise ValueError(f"There is no figure to show as {name!r}. Draw it in the same cell.")
+    words = {"name": name, "caption": " ".join(caption.split()), "alt": " ".join(alt.split())}
+    return plt.gcf(), words
+
+
+def _show(figure: Any, png: str, about: Mapping[str, Any]) -> None:
+    import matplotlib.pyplot as plt
+    from IPython.display import display
+
+    plt.close(figure)
+    width = int.from_bytes(base64.b64decode(png[:32])[16:20], "big") * 2 // 3
+    metadata = {"figure": about, "image/png": {"width": width, "alt": about["alt"]}}
+    display({"image/png": png, "text/plain": about["alt"]}, raw=True, metadata=metadata)
+    display({"text/markdown": about["caption"]}, raw=True, metadata={"caption": about["name"]})
+
+
+def show_figure(name: str, *, caption: str, alt: str) -> None:
+    """Show the current matplotlib figure with its caption. The book's build numbers it.
+
+    Args:
+        name: Its anchor on the page, such as ``"deqr-table2-runs"``; unique in the book.
+        caption: What to see in it, as one paragraph of Markdown.
+        alt: What is drawn, for a reader who cannot see it.
+    """
+    figure, about = _current(name, caption, alt)
+    _show(figure, _png(figure, bbox_inches="tight"), about)
+
+
+def _as_svg(artists: Sequence[Any], figure: Any) -> str:
+    """Artists as SVG elements, in the figure's pixels, each clipped as matplotlib clips it."""
+    from matplotlib.backend_bases import RendererBase
+    from matplotlib.colors import to_hex
+    from matplotlib.transforms import Affine2D
+
+    elements, height = [], figure.bbox.height
+    flip = Affine2D().scale(1, -1).translate(0, height)
+    around = (-50, -50, figure.bbox.width + 50, height + 50)
+
+    class Tracer(RendererBase):
+        def points_to_pixels(self, points: Any) -> Any:
+            return points * figure.dpi / 72
+
+        def flipy(self) -> bool:
+            return False
+
+        def draw_path(self, gc: Any, path: Any, transform: Any, rgbFace: Any = None) -> None:
+            steps = path.iter_segments(transform + flip, clip=around if rgbFace is None else None)
+            letters = {1: "M", 2: "L", 3: "Q", 4: "C"}
+            d = "".join(
+                letters[code] + " ".join(f"{v:.1f}" for v in at) if code in letters else "Z"
+                for at, code in steps
+            )
+            fill = "none" if rgbFace is None else to_hex(tuple(rgbFace), keep_alpha=True)
+            look = f'fill="{fill}" stroke="{to_hex(gc.get_rgb(), keep_alpha=True)}"'
+            look += f' stroke-width="{self.points_to_pixels(gc.get_linewidth()):.1f}"'
+            if (dashes := gc.get_dashes()[1]) is not None:
+                lengths = " ".join(f"{self.points_to_pixels(dash):.1f}" for dash in dashes)
+                look += f' stroke-dasharray="{lengths}"'
+            box = (gc.get_clip_rectangle() or figure.bbox).transformed(flip)
+            x, y, w, h = (round(v) for v in (box.xmin, box.ymin, box.width, -box.height))
+            frame = f'x="{x}" y="{y}" width="{w}" height="{h}" viewBox="{x} {y} {w} {h}"'
+            elements.append(f'<svg {frame}><path d="{d}" {look}/></svg>')
+
+    for artist in sorted(artists, key=lambda artist: artist.get_zorder()):
+        artist.draw(Tracer())
+    return "".join(elements)
+
+
+def show_slider(
+    name: str,
+    draw: Callable[..., str | None],
+    knobs: Mapping[str, Sequence[float]],
+    *,
+    caption: str,
+    alt: str,
+    start: Sequence[float] | None = None,
+) -> None:
+    """Show the current figure with parts that sliders move on the book's page.
+
+    Every setting is drawn now, so the page needs no kernel. A notebook shows the first, still.
+
+    Args:
+        name: As for :func:`show_figure`.
+        draw: Takes one value for each knob, and adds the moving lines, bands or points to the
+            figure's axes, whose limits and labels stay as at the first setting. It may return a
+            line of plain text to show under the sliders.
+        knobs: Each slider's label, in plain text, and its values.
+        caption: What to see, and what to try.
+        alt: What the still picture shows.
+        start: The knobs' first values. By default, the middle ones.
+    """
+    figure, about = _current(name, caption, alt)
+    values = [[float(value) for value in own] for own in knobs.values()]
+    first = [own[len(own) // 2] for own in values] if start is None else list(start)
+    if len(first) != len(values) or any(v not in own for v, own in zip(first, values)):
+        raise ValueError(f"start must hold one of each knob's values, not {start!r}.")
+
+    def drawn() -> list[Any]:
+        return [a for ax in figure.axes for a in (*ax.lines, *ax.collections, *ax.patches)]
+
+    fixed, settings = set(drawn()), list(itertools.product(*knobs.values()))
+    at = settings.index(tuple(first))
+
+    def moving() -> list[Any]:
+        return [artist for artist in drawn() if artist not in fixed]
+
+    def clear() -> None:
+        for artist in moving():
+            artist.remove()
+
+    draw(*settings[at])
+    still = _png(figure)
+    figure.set_layout_engine("none")  # the axes stay where the still picture has them
+    for ax in figure.axes:
+        ax.set_autoscale_on(False)
+        if legend := ax.get_legend():
+            corner = legend.get_window_extent().transformed(ax.transAxes.inverted()).p0
+            legend.set_loc(tuple(corner))
+    clear()
+    background, frames = _png(figure), []
+    for setting in settings:
+        note = draw(*setting)
+        frames.append([_as_svg(moving(), figure), note if isinstance(note, str) else ""])
+        clear()
+    slider = {"background": background, "size": figure.bbox.size.tolist(), "frames": frames}
+    slider["knobs"] = [[label, own, own.index(v)] for label, own, v in zip(knobs, values, first)]
+    _show(figure, still, about | {"slider": json.dumps(slider)})
