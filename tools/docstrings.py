@@ -1,0 +1,226 @@
+"""What the reference says, gathered from the code. To list its gaps: python tools/docstrings.py
+
+An argument is described under "Parameters", or by a field's ``#:`` comment. One that several
+functions share is described once: in a base class, in the method's class, or in the module or its
+package. The nearest description counts.
+"""
+
+import ast
+import builtins
+import dataclasses
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+import sys
+import textwrap
+from contextlib import suppress
+
+from sphinx.errors import PycodeError
+from sphinx.pycode import ModuleAnalyzer
+
+import uqlib
+
+#: Parts that only the estimators call. Every other module gets a page.
+INTERNAL = {"chain", "saving", "storage"}
+SECTION = re.compile(r"(?m)^(Parameters|Attributes|Examples)\n-+\n")
+
+
+@dataclasses.dataclass
+class Entry:
+    """A class, function, method, property or constant."""
+
+    kind: str
+    name: str
+    text: str = ""
+    signature: str = ""
+    arguments: list[tuple[str, str, str]] = dataclasses.field(default_factory=list)
+    attributes: dict[str, str] = dataclasses.field(default_factory=dict)
+    example: str = ""
+    members: list["Entry"] = dataclasses.field(default_factory=list)
+
+
+def is_ours(thing):
+    return str(getattr(thing, "__module__", "")).startswith("uqlib")
+
+
+def sections(thing):
+    """A docstring's parts by heading. Its prose is "text", and a bare example is "Examples"."""
+    text, *rest = SECTION.split(inspect.cleandoc(thing.__doc__ or ""))
+    text, mark, example = text.partition(">>>")
+    return {"text": text.strip(), "Examples": mark + example} | dict(zip(rest[::2], rest[1::2]))
+
+
+def listed(thing, heading):
+    """The descriptions under a heading, by name. Names on one line share theirs."""
+    items = re.findall(r"(?m)^(\S.*)\n?((?: +.*\n?)*)", sections(thing).get(heading, ""))
+    return {
+        name.strip(" *"): " ".join(text.split())
+        for names, text in items
+        for name in names.split(" : ")[0].split(",")
+    }
+
+
+def commented(module, scope=""):
+    """What ``#:`` comments say of a module's constants, or of a class's fields."""
+    with suppress(PycodeError):
+        found = ModuleAnalyzer.for_module(module).find_attr_docs().items()
+        return {name: " ".join(lines).strip() for (own, name), lines in found if own == scope}
+    return {}
+
+
+def described(places):
+    """Each argument's description, from the first of these places that has one."""
+    found = {}
+    for place in reversed(places):
+        if inspect.isclass(place):
+            found |= commented(place.__module__, place.__qualname__)
+        found |= listed(place, "Parameters")
+    return found
+
+
+def homes(things):
+    """The modules that define these things, each followed by its package."""
+    names = [
+        own for thing in things for own in (thing.__module__, thing.__module__.rsplit(".", 1)[0])
+    ]
+    return [sys.modules[name] for name in names]
+
+
+def default_of(parameter):
+    if parameter.default is parameter.empty:
+        return ""
+    return "LEVELS" if parameter.default is uqlib.distributions.LEVELS else repr(parameter.default)
+
+
+def import_line(name, thing):
+    """How a reader gets what a module's example calls ``name``."""
+    if inspect.ismodule(thing):
+        package, _, last = thing.__name__.rpartition(".")
+        return (
+            f"from {package} " * bool(package) + f"import {last}" + f" as {name}" * (name != last)
+        )
+    for module in modules():
+        if name in public(module) and getattr(module, name) is thing:
+            return f"from {module.__name__} import {name}"
+    return f"from {thing.__module__} import {name}"
+
+
+def example_of(thing):
+    """A docstring's example, after the imports that it takes from its module."""
+    example = sections(thing)["Examples"].strip()
+    tree = ast.parse("".join(own.source for own in doctest.DocTestParser().get_examples(example)))
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    bound = {node.id for node in names if isinstance(node.ctx, ast.Store)} | set(vars(builtins))
+    bound |= {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
+    known = vars(inspect.getmodule(thing))
+    wanted = {node.id for node in names} & known.keys() - bound
+    lines = sorted(import_line(name, known[name]) for name in wanted)
+    lines.sort(key=lambda line: ("uqlib" in line, line.startswith("from")))
+    return "".join(f">>> {line}\n" for line in lines) + example
+
+
+def callable_entry(kind, name, function, places):
+    """``places`` starts with the one whose prose is shown."""
+    own = [] if function is None else list(inspect.signature(function).parameters.values())
+    own, words = [p for p in own if p.name not in ("self", "cls")], described(places)
+    bare = [p.replace(annotation=p.empty, default=p.empty) for p in own]
+    arguments = [(p.name, default_of(p), words.get(p.name, "")) for p in own]
+    parts = str(inspect.Signature(bare))[1:-1].split(", ")
+    defaults = {name: default for name, default, _ in arguments}
+    signature = ", ".join(f"{p}={defaults[p]}" if defaults.get(p) else p for p in parts)
+    text, example = sections(places[0])["text"], example_of(places[0])
+    return Entry(kind, name, text, f"({signature})", arguments, example=example)
+
+
+def constructor(cls):
+    """What takes the class's arguments: its own constructor, or the one that it passes them to."""
+    for base in filter(is_ours, cls.__mro__):
+        if "__init__" in vars(base):
+            kinds = {p.kind.name for p in inspect.signature(base.__init__).parameters.values()}
+            if not {"VAR_POSITIONAL", "VAR_KEYWORD"} <= kinds:
+                return base.__init__
+    return cls if issubclass(cls, tuple) else None
+
+
+def class_entry(name, cls, inherited):
+    bases = [base for base in cls.__mro__ if is_ours(base)]
+    entry = callable_entry("class", name, constructor(cls), bases + homes(bases))
+    for base in reversed(bases):
+        entry.attributes |= listed(base, "Attributes")
+    names = (own for base in (bases[::-1] if inherited else [cls]) for own in vars(base))
+    for own in dict.fromkeys(own for own in names if not own.startswith("_")):
+        versions = [vars(base)[own] for base in bases if own in vars(base)]
+        versions = [getattr(version, "__func__", version) for version in versions]
+        told = [version for version in versions[: None if inherited else 1] if version.__doc__]
+        if told and inspect.isfunction(versions[0]):
+            places = [told[0], *versions, *bases, *homes(bases)]
+            entry.members.append(callable_entry("method", own, versions[0], places))
+        elif told and isinstance(versions[0], property):
+            entry.members.append(Entry("property", own, sections(told[0])["text"]))
+    return entry
+
+
+def entry_of(module, name):
+    thing = getattr(module, name)
+    if inspect.isclass(thing):
+        return class_entry(name, thing, inherited=is_estimator(thing))
+    if callable(thing) and is_ours(thing):
+        return callable_entry("function", name, thing, [thing, *homes([thing])])
+    if callable(thing):
+        origin = f"{thing.__module__.split('._')[0]}.{thing.__name__}"
+        return Entry("data", name, f"This is ``{origin}``.")
+    within = [own for own in sys.modules if own.startswith(module.__name__)]
+    return Entry("data", name, next(filter(None, (commented(m).get(name) for m in within)), ""))
+
+
+def is_estimator(thing):
+    return inspect.isclass(thing) and issubclass(thing, uqlib.estimators.Regressor)
+
+
+def modules():
+    names = [own.name for own in pkgutil.iter_modules(uqlib.__path__)]
+    names = [name for name in names if name not in INTERNAL and not name.startswith("_")]
+    return [uqlib, *(importlib.import_module(f"uqlib.{name}") for name in names)]
+
+
+def public(module):
+    """Its ``__all__``, or else what it defines and documents."""
+    own = [
+        name
+        for name, thing in vars(module).items()
+        if getattr(thing, "__module__", "") == module.__name__ and thing.__doc__
+    ]
+    names = getattr(module, "__all__", [*commented(module.__name__), *own])
+    return [n for n in names if n[0] != "_" and not inspect.ismodule(getattr(module, n))]
+
+
+def pages():
+    """Each page's entries, by its title. A name is on the first page that offers it."""
+    estimators = [name for name in public(uqlib) if is_estimator(getattr(uqlib, name))]
+    estimators.sort(key=lambda name: name != "IntervalRegressor")
+    found = {name: [entry_of(uqlib, name)] for name in estimators}
+    seen = {(name, id(getattr(uqlib, name))) for name in estimators}
+    for module in modules():
+        names = [n for n in public(module) if (n, id(getattr(module, n))) not in seen]
+        seen |= {(name, id(getattr(module, name))) for name in names}
+        top = Entry("module", module.__name__, sections(module)["text"], example=example_of(module))
+        found[module.__name__] = [top, *(entry_of(module, name) for name in names)]
+    return found
+
+
+def gaps(entries):
+    """What a page lacks, in words."""
+    every = [(f"{e.name}.", own) for e in entries for own in e.members] + [("", e) for e in entries]
+    for prefix, entry in every:
+        if missing := [name for name, _, text in entry.arguments if not text]:
+            yield f"{prefix}{entry.name} does not describe {', '.join(missing)}"
+    if not any(entry.example for _, entry in every):
+        yield "the page has no example"
+
+
+if __name__ == "__main__":
+    for title, entries in pages().items():
+        if lines := "\n".join(gaps(entries)):
+            print(title, textwrap.indent(lines, "    "), sep="\n")
