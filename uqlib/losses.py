@@ -3,6 +3,23 @@
 Nothing is reduced, and arguments broadcast: give ``y`` a last axis of length one to score it
 at several levels. A positive parameter that has underflowed to zero still gives a finite loss
 and gradient; a negative one is a mistake, and is not repaired.
+
+Parameters
+----------
+y
+    The targets.
+q
+    The quantile level, strictly between 0 and 1, or a tensor of levels.
+prediction, mu
+    The predicted quantile, or a Gaussian's mean.
+sigma
+    The scale σ, above 0.
+gamma, nu
+    The prior's centre γ, and the evidence for it, ν > 0.
+alpha, beta
+    The shape α > 1 and the scale β > 0 of the prior on the noise.
+form
+    ``"exact"``, or ``"published"`` for the likelihood that the authors use.
 """
 
 import math
@@ -28,7 +45,12 @@ def _positive(value: Tensor) -> Tensor:
 def check_rows(*shapes: tuple[int, ...], strict: bool = False) -> None:
     """Refuse shapes that hold the same rows on different axes, as (n,) and (n, 1) do.
 
-    Unless ``strict``, shapes with equally many axes are taken to be meant as they are.
+    Parameters
+    ----------
+    shapes
+        Those of the tensors that are about to broadcast.
+    strict
+        If false, shapes with equally many axes are taken to be meant as they are.
     """
     grows = math.prod(torch.broadcast_shapes(*shapes)) > max(map(math.prod, shapes))
     for one, other in combinations(shapes, 2) if grows else ():

@@ -1,7 +1,30 @@
 """Scores for predictions, intervals and distributions. Equation numbers are the RBA paper's.
 
-Each takes the targets first, and returns the mean over rows. Intervals are (n, 2), as
-``predict_interval`` gives them. For RMSE, MAE, R² and AUROC these are scikit-learn's own.
+Each takes the targets first, and returns the mean over rows. For RMSE, MAE, R² and AUROC these are
+scikit-learn's own.
+
+Parameters
+----------
+y
+    The true targets, (n,).
+interval
+    Each row's lower and upper end, (n, 2), as ``predict_interval`` gives them.
+coverage
+    The share of targets that an interval promises to hold, such as 0.9.
+distribution
+    What ``predict_distribution`` gives for the same rows.
+q
+    The quantile levels.
+quantiles, mu
+    The predicted quantiles, (n, levels).
+sigma
+    The asymmetric Laplace's scales, (n, levels).
+errors
+    Each row's target minus its prediction, (n,).
+uncertainty
+    Any measure of doubt, (n,). Only its order counts.
+n
+    The number of test rows.
 """
 
 from typing import Any, NamedTuple
@@ -193,7 +216,10 @@ def summary(y: ArrayLike, distribution: Predictive, coverage: float = 0.9) -> di
 def edge_correlation(maps: ArrayLike, images: ArrayLike) -> float:
     """Spearman's correlation of each map with the size of its image's gradient, averaged.
 
-    Both are (n, height, width). A constant map or image counts as 0.
+    Parameters
+    ----------
+    maps, images
+        Values at each pixel, and grey images: both (n, height, width). A constant one counts as 0.
     """
     if np.ndim(images) != 3:
         raise ValueError(f"images has shape {np.shape(images)}. Give (n, height, width).")
@@ -214,7 +240,17 @@ class Moran(NamedTuple):
 
 
 def morans_i(values: ArrayLike, coordinates: ArrayLike, k: int = 12) -> Moran:
-    """Moran's I, with row-standardised weights on each point's ``k`` nearest neighbours."""
+    """Moran's I: how much neighbours' values agree.
+
+    Parameters
+    ----------
+    values
+        One for each point, such as its residual.
+    coordinates
+        The points' places, (n, dimensions).
+    k
+        How many nearest neighbours share a point's weight equally.
+    """
     z = _array("values", values)
     n, z = len(z), z - z.mean()
     points = _array("coordinates", coordinates, (n, np.shape(coordinates)[-1]))

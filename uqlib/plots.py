@@ -1,6 +1,31 @@
 """Figures of one line each. Every function draws on ``ax``, or on new axes, and returns them.
 
 This module needs the ``plot`` extra, and ``import uqlib`` does not load it.
+
+Parameters
+----------
+ax
+    The matplotlib axes to draw on; by default, new ones.
+y, interval
+    The true targets, (n,), and each row's lower and upper end, (n, 2).
+distributions
+    What ``predict_distribution`` gives, or a dict of several by method.
+method
+    A key of ``METHODS``, or a name of your own.
+label
+    The name and unit of the quantity, for its axis.
+x
+    Each row's place along the horizontal axis.
+model, X, column
+    A fitted estimator, rows to ask it about, and one column's name or number.
+comparison, titles
+    The table from ``runs.compare``, and a title for each metric to draw.
+rows, ranges
+    Images as ``rows[row][column]``, and the (low, high) of any column with a fixed scale.
+scores
+    Values as ``scores[method][set]``, for two sets.
+text
+    A name from your data, such as a column's.
 """
 
 from collections.abc import Mapping
@@ -48,9 +73,6 @@ def use_style() -> None:
 
 def plain(text: object) -> str:
     r"""Text that matplotlib shows as it is written, and does not read as a formula.
-
-    Args:
-        text: A name from your data, such as a column's.
 
     >>> print(plain("spend_$_per_$"))
     spend_\$_per_\$

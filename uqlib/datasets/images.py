@@ -1,4 +1,23 @@
-"""Photos and depth maps, from a folder, a zip or an HDF5 file. This needs the ``depth`` extra."""
+"""Photos and depth maps, from a folder, a zip or an HDF5 file. This needs the ``depth`` extra.
+
+Parameters
+----------
+path
+    The folder, zip or file to read. Where it is optional, the public one is downloaded.
+size
+    The (height, width) to resize to.
+depth
+    Whether each photo has a depth map.
+border
+    The share of each side to crop off first.
+within
+    The subfolder to read, if there is one.
+batch
+    How many images to hold at full size at once.
+bgr
+    Whether the photos are stored blue first, as ApolloScape's are. By default that is so if the
+    file's name has "apollo" in it.
+"""
 
 import os
 import re
@@ -112,7 +131,6 @@ def read_images(
 
     With ``depth``, each ``NAME.jpg`` has an 8-bit ``NAME.png`` in which 255 is the farthest
     point, and the disparity is min(32/value, 1). Without it, every image is a photo.
-    ``within`` names the subfolder to read, if there is one.
     """
     with _listing(path, within) as found:
         if not found:
@@ -137,8 +155,7 @@ def read_hdf5(
     """One of Amini et al.'s files, read and resized ``batch`` images at a time.
 
     It has the 8-bit arrays ``image`` and ``depth``, channels last. Their ``depth`` is already
-    disparity, with 255 for 1. ``bgr`` says that the photos are stored blue first, as ApolloScape's
-    are; by default that is so if the file's name has "apollo" in it. They are returned as RGB.
+    disparity, with 255 for 1. Photos are returned as RGB.
     """
     import h5py
 

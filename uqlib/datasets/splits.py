@@ -1,4 +1,20 @@
-"""Which rows train, validate and test."""
+"""Which rows train, validate and test.
+
+Parameters
+----------
+n
+    The number of rows in the table.
+name
+    The data set's, one of ``UCI``.
+count
+    How many splits to make.
+seed
+    Fixes the draw.
+test, validation, fraction
+    A share of the rows, between 0 and 1.
+fold, folds
+    The fold that tests, counted from 0, and the number of folds.
+"""
 
 from dataclasses import dataclass
 
@@ -9,11 +25,11 @@ from ..distributions.base import Array
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Disjoint row numbers. Without ``validation``, an estimator draws its own from ``train``."""
+    """Disjoint row numbers."""
 
-    train: Array
-    test: Array
-    validation: Array | None = None
+    train: Array  #: the rows to fit
+    test: Array  #: the rows to score
+    validation: Array | None = None  #: without these, an estimator draws its own from ``train``
 
     def validating_last(self, fraction: float = 0.1) -> "Split":
         """The split in which the last of the training rows validate, as in Keras."""

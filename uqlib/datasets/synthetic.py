@@ -1,4 +1,16 @@
-"""y = x³ + noise: the DEQR paper's synthetic problems, whose quantiles are known."""
+"""y = x³ + noise: the DEQR paper's synthetic problems, whose quantiles are known.
+
+Parameters
+----------
+noise
+    A key of ``NOISES``.
+n, seed
+    The number of rows, and the seed of their draw.
+low, high
+    The ends of the range of x.
+x, levels
+    The inputs, (n,), and the quantile levels.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,18 @@
-"""PyTorch modules: member-stacked layers, and the heads that give their outputs a meaning."""
+"""PyTorch modules: member-stacked layers, and the heads that give their outputs a meaning.
+
+Parameters
+----------
+seeds
+    One for each member of the stack.
+x
+    Standardised inputs, with the rows before the columns.
+head
+    The :class:`Head` that reads the outputs.
+body
+    The network, which ends in ``head.n_outputs`` outputs.
+dropout, rate
+    The share of units that are dropped.
+"""
 
 from .embedding import PeriodicEmbedding, WhitenedEmbedding
 from .heads import (

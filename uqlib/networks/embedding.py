@@ -27,11 +27,23 @@ def periodic_features(x: Tensor, frequencies: Tensor) -> Tensor:
 
 
 class PeriodicEmbedding(Stacked):
-    """The inputs, then ``count`` sines and cosines of each, with frequencies from N(0, sd²).
+    """The inputs, then sines and cosines of each, with frequencies from N(0, sd²).
 
-    ``sd`` broadcasts to (members, count). ``gain`` multiplies the waves: a small one starts the
-    network smooth. ``continuous`` lists the inputs that get waves; by default, all.
+    Parameters
+    ----------
+    n_inputs
+        The number of columns.
+    count
+        The pairs of a sine and a cosine for each input.
+    sd
+        The spread of the starting frequencies. It broadcasts to (members, count).
+    gain
+        Multiplies the waves: a small one starts the network smooth.
+    continuous
+        The inputs that get waves; by default, all.
 
+    Examples
+    --------
     >>> PeriodicEmbedding(3, seeds=range(5), count=4)(torch.zeros(10, 3)).shape
     torch.Size([5, 10, 27])
     """

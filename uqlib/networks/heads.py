@@ -1,6 +1,19 @@
 """Heads: what a network's raw outputs mean, how they are scored, and what they predict.
 
 A head has no weights. Put it after any layer with ``head.n_outputs`` outputs on its last axis.
+
+Parameters
+----------
+raw
+    The last layer's outputs, (..., n_outputs).
+y
+    The targets, (...).
+quantiles
+    The levels to predict.
+regularization
+    λ, the weight of the penalty on evidence for a wrong prediction.
+form
+    ``"exact"``, or ``"published"`` for the likelihood that DEQR's authors use.
 """
 
 from collections.abc import Sequence
@@ -175,7 +188,7 @@ class TiltedHead(QuantileHead):
 
 
 class EvidentialHead(Head):
-    """(γ, ν, α, β) of Gaussian evidential regression. ``regularization`` is λ."""
+    """(γ, ν, α, β) of Gaussian evidential regression."""
 
     n_outputs = 4
 
@@ -197,7 +210,7 @@ class EvidentialHead(Head):
 
 
 class EvidentialQuantileHead(QuantileHead):
-    """(γ, ν, α, β) at each level, with Eq. 14 summed over them. ``regularization`` is λ."""
+    """(γ, ν, α, β) at each level, with Eq. 14 summed over them."""
 
     def __init__(
         self,

@@ -16,9 +16,15 @@ SLOPE = 0.2  #: of the leaky ReLU
 class StackedMLP(Stacked):
     """One MLP for each seed, with Glorot weights and dropout after every hidden layer.
 
-    ``sizes`` counts the inputs, the units of each hidden layer, and the outputs. The activation
-    is ``"leaky_relu"`` (slope 0.2), or ``"gelu"`` without dropout.
+    Parameters
+    ----------
+    sizes
+        The inputs, the units of each hidden layer, and the outputs.
+    activation
+        ``"leaky_relu"`` (slope 0.2), or ``"gelu"`` without dropout.
 
+    Examples
+    --------
     >>> StackedMLP((3, 16, 2), seeds=range(5))(torch.zeros(10, 3)).shape
     torch.Size([5, 10, 2])
     """
@@ -82,8 +88,12 @@ class StackedMLP(Stacked):
 class HeadedMLP(Stacked):
     """A stacked MLP and a head: called on (x, y), it gives the loss of each member.
 
-    ``l2`` times the sum of the MLP's squared weights is added in training. ``embedding`` is a
-    stacked module to apply to the inputs first.
+    Parameters
+    ----------
+    l2
+        The weight, in training, of the sum of the MLP's squared weights.
+    embedding
+        A stacked module to apply to the inputs first.
     """
 
     def __init__(

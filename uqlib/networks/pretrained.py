@@ -10,10 +10,15 @@ _MEAN, _SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colou
 
 
 class FrozenEncoder(nn.Module):
-    """DINOv2 (Oquab et al. 2024), by its name on Hugging Face or from a folder.
+    """DINOv2 (Oquab et al. 2024), with its weights fixed.
 
     It maps 8-bit photos, (n, height, width, 3), to float16 features of each 14 × 14 patch,
     (n, height/14, width/14, features): the normalised tokens of its middle and last layers.
+
+    Parameters
+    ----------
+    source
+        Its name on Hugging Face, or a folder of its files.
     """
 
     def __init__(self, source: str | os.PathLike = "facebook/dinov2-small"):
@@ -34,7 +39,15 @@ class FrozenEncoder(nn.Module):
 
     @torch.no_grad()
     def forward(self, photos: Tensor, batch_size: int = 8, verbose: bool = False) -> Tensor:
-        """The features, on the CPU. They are computed on this module's device."""
+        """The features, on the CPU. They are computed on this module's device.
+
+        Parameters
+        ----------
+        photos
+            8-bit, with sides that are multiples of 14.
+        batch_size, verbose
+            How many to encode at once; whether to show a progress bar.
+        """
         patch, (height, width) = self.model.config.patch_size, photos.shape[1:3]
         if photos.dtype != torch.uint8 or height % patch or width % patch:
             raise ValueError(

@@ -1,4 +1,16 @@
-"""Many networks in one module: a leading member axis, and a random stream for each member."""
+"""Many networks in one module: a leading member axis, and a random stream for each member.
+
+Parameters
+----------
+mask, like
+    A tensor of (members, ...).
+count, dropped
+    The entries in a member's mask; the dropout rate, in 65,536ths.
+device
+    The GPU to draw on.
+module, members
+    A stack, and the numbers of the members to take from it.
+"""
 
 import copy
 from collections.abc import Sequence

@@ -8,7 +8,13 @@ from .heads import Head
 
 
 def with_position(x: Tensor) -> Tensor:
-    """(n, channels, height, width) with one more channel: −1 in the top row, 1 in the bottom."""
+    """``x`` with one more channel: −1 in the top row, 1 in the bottom.
+
+    Parameters
+    ----------
+    x
+        Images or features, (n, channels, height, width).
+    """
     rows = torch.linspace(-1, 1, x.shape[2], dtype=x.dtype, device=x.device)
     return torch.cat([x, rows[:, None].expand_as(x[:, :1])], 1)
 
@@ -16,10 +22,22 @@ def with_position(x: Tensor) -> Tensor:
 class UNet(nn.Module):
     """DEQR's U-Net: five levels of two 3 × 3 convolutions, which double ``width`` at each level.
 
-    It maps 8-bit photos, (n, height, width, 3), to (n, height, width, outputs). ``dropout`` is
-    spatial. ``extra_layer`` adds the evidential network's second 1 × 1 convolution.
-    ``batch_norm`` and ``position``, a channel that gives each pixel's row, are not the paper's.
+    It maps 8-bit photos, (n, height, width, 3), to (n, height, width, outputs).
 
+    Parameters
+    ----------
+    n_outputs, width
+        The outputs at each pixel, and the channels of the first level.
+    dropout
+        The share of whole channels that are dropped.
+    extra_layer
+        Whether to add the evidential network's second 1 × 1 convolution.
+    batch_norm, position
+        Whether to normalise by batch, and to add a channel that gives each pixel's row. Neither is
+        the paper's.
+
+    Examples
+    --------
     >>> sum(weight.numel() for weight in UNet(4).parameters())
     7846756
     """
@@ -71,8 +89,12 @@ class UNet(nn.Module):
 class HeadedPixels(nn.Module):
     """A network with outputs at each pixel, and a head: called on (x, y), it gives the mean loss.
 
-    ``x`` and ``y`` have rows, then height, then width. With ``flips``, training mirrors each
-    example at random.
+    ``x`` and ``y`` have rows, then height, then width.
+
+    Parameters
+    ----------
+    flips
+        Whether training mirrors each example at random.
     """
 
     def __init__(self, body: nn.Module, head: Head, flips: bool = False):

@@ -4,7 +4,13 @@ from pathlib import Path
 
 
 def on_drive(folder: str = "uqlib-runs") -> Path:
-    """Mount your Google Drive, and give a folder on it for your records. Colab asks your leave."""
+    """Mount your Google Drive, and give a folder on it for your records. Colab asks your leave.
+
+    Parameters
+    ----------
+    folder
+        Its name, under My Drive.
+    """
     try:
         from google.colab import drive
     except ImportError:

@@ -1,4 +1,14 @@
-"""A notebook's figures, with what the book needs to number them and to make them move."""
+"""A notebook's figures, with what the book needs to number them and to make them move.
+
+Parameters
+----------
+name
+    The figure's anchor on its page, such as ``"deqr-table2-runs"``; unique in the book.
+caption
+    What to see in it, as one paragraph of Markdown.
+alt
+    What is drawn, for a reader who cannot see it.
+"""
 
 import base64
 import io
@@ -43,13 +53,7 @@ def _show(figure: Any, png: str, about: Mapping[str, Any]) -> None:
 
 
 def show_figure(name: str, *, caption: str, alt: str) -> None:
-    """Show the current matplotlib figure with its caption. The book's build numbers it.
-
-    Args:
-        name: Its anchor on the page, such as ``"deqr-table2-runs"``; unique in the book.
-        caption: What to see in it, as one paragraph of Markdown.
-        alt: What is drawn, for a reader who cannot see it.
-    """
+    """Show the current matplotlib figure with its caption. The book's build numbers it."""
     figure, about = _current(name, caption, alt)
     _show(figure, _png(figure, bbox_inches="tight"), about)
 
@@ -107,15 +111,16 @@ def show_slider(
 
     Every setting is drawn now, so the page needs no kernel. A notebook shows the first, still.
 
-    Args:
-        name: As for :func:`show_figure`.
-        draw: Takes one value for each knob, and adds the moving lines, bands or points to the
-            figure's axes, whose limits and labels stay as at the first setting. It may return a
-            line of plain text to show under the sliders.
-        knobs: Each slider's label, in plain text, and its values.
-        caption: What to see, and what to try.
-        alt: What the still picture shows.
-        start: The knobs' first values. By default, the middle ones.
+    Parameters
+    ----------
+    draw
+        Takes one value for each knob, and adds the moving lines, bands or points to the figure's
+        axes, whose limits and labels stay as at the start. It may return a line of plain text to
+        show under the sliders.
+    knobs
+        Each slider's label, in plain text, and its values.
+    start
+        The knobs' first values. By default, the middle ones.
     """
     figure, about = _current(name, caption, alt)
     values = [[float(value) for value in own] for own in knobs.values()]

@@ -40,6 +40,11 @@ def checkpoint(name: str) -> Path | None:
 
     It lies beside your records, and is deleted once the job is recorded. It is ``None`` where
     nothing is recorded, as in the quick profile.
+
+    Parameters
+    ----------
+    name
+        Tells the job's networks apart.
     """
     folder = _checkpoints.get()
     return folder / f"{name}.checkpoint" if folder else None
@@ -117,7 +122,13 @@ class Lab:
         self.fresh = os.environ.get("UQLIB_FRESH") == "1" if fresh is None else fresh
 
     def pick(self, *, paper: T, quick: T) -> T:
-        """The value for this profile."""
+        """The value for this profile.
+
+        Parameters
+        ----------
+        paper, quick
+            The value for each profile.
+        """
         return paper if self.profile == "paper" else quick
 
     def grid(
@@ -132,15 +143,25 @@ class Lab:
     ) -> pd.DataFrame:
         """Every case at every seed, as a table of the cases' settings and the runs' results.
 
-        ``run(seeds, **case)`` yields one or more dicts for each seed, each with its ``"seed"``.
-        A job is one case at up to ``stack`` seeds, and is recorded as soon as it ends. Jobs go
-        through joblib: ``joblib.parallel_config`` says where they run and, unless
-        ``UQLIB_JOBS`` does, how many at once.
+        A job is one case at several seeds, and is recorded as soon as it ends. Jobs go through
+        joblib: ``joblib.parallel_config`` says where they run and, unless ``UQLIB_JOBS`` does, how
+        many at once. A record is reused only for the same case, and the same code and variables of
+        yours that ``run`` reaches.
 
-        A record is reused only for the same case, and the same code and variables of yours that
-        ``run`` reaches. ``probe`` holds tiny cases that are run on every call: when their results
-        drift, the library has changed, and the records made before are stale. Results whose names
-        end in ``seconds`` may drift.
+        Parameters
+        ----------
+        name
+            The experiment's, and that of its folder of records.
+        run
+            ``run(seeds, **case)`` yields one or more dicts for each seed, each with its ``"seed"``.
+        cases, seeds
+            A dict of settings for each case, and the seeds at which each is run.
+        stack
+            The most seeds in one job.
+        probe
+            Tiny cases that are run on every call: when their results drift, the library has
+            changed, and the records made before are stale. Results whose names end in ``seconds``
+            may drift.
         """
         to_json(cases)  # fails now, not after the training, if a setting cannot be recorded
         seeds, own = sorted({int(seed) for seed in seeds}), self.folder / name

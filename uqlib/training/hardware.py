@@ -1,4 +1,16 @@
-"""Which device to use, and how to get the most from a CPU."""
+"""Which device to use, and how to get the most from a CPU.
+
+Parameters
+----------
+name, device
+    A PyTorch device, such as ``"cpu"`` or ``"cuda"``.
+work
+    The multiplications in one forward step.
+seed
+    A whole number, 0 or more.
+wanted
+    If false, nothing is changed.
+"""
 
 import math
 import os

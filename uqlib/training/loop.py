@@ -26,11 +26,19 @@ class DivergenceError(FloatingPointError, ValueError):
 
 @dataclass(frozen=True)
 class Schedule:
-    """How to run Adam. ``weight_decay`` is decoupled, as in AdamW.
+    """How to run Adam.
 
-    A member stops after ``patience`` epochs without a better validation loss; with ``None`` it
-    never stops early. ``"one_cycle"`` climbs to the learning rate over the first tenth of the
-    steps, and falls to zero along a cosine.
+    Parameters
+    ----------
+    max_epochs, batch_size, learning_rate
+        The most epochs, the rows in a step, and Adam's rate at its highest.
+    patience
+        Epochs without a better validation loss before a member stops; ``None`` never stops early.
+    weight_decay
+        Decoupled, as in AdamW.
+    shape
+        ``"constant"``, or ``"one_cycle"``, which climbs to the learning rate over the first tenth
+        of the steps, and falls to zero along a cosine.
     """
 
     max_epochs: int = 500
@@ -53,14 +61,28 @@ class Schedule:
     def one_cycle(
         cls, steps: int, rows: int, batch_size: int, learning_rate: float, decay: float = 0.0
     ) -> "Schedule":
-        """One cycle of about ``steps`` steps over ``rows`` rows, validated 30 times or more."""
+        """One cycle, validated 30 times or more.
+
+        Parameters
+        ----------
+        steps, rows
+            About how many steps to take, and the number of training rows.
+        decay
+            The ``weight_decay``.
+        """
         batch_size = min(batch_size, rows)
         passes = max(1, steps // 30 * batch_size // rows)
         epochs = max(1, round(steps / math.ceil(passes * rows / batch_size)))
         return cls(epochs, None, batch_size, learning_rate, decay, "one_cycle", passes)
 
     def rates(self, epoch: int, steps: int) -> list[float]:
-        """The learning rate at each step of an epoch."""
+        """The learning rate at each step of an epoch.
+
+        Parameters
+        ----------
+        epoch, steps
+            Its number, from 0, and the steps in it.
+        """
         if self.shape == "constant":
             return [self.learning_rate] * steps
         done = (epoch * steps + np.arange(steps) + 0.5) / (self.max_epochs * steps)
@@ -72,8 +94,8 @@ class Schedule:
 class History:
     """Mean losses, (members, epochs), with NaN once a member has stopped."""
 
-    training: Array
-    validation: Array
+    training: Array  #: on the training rows
+    validation: Array  #: on the validation rows
     best_epoch: Array  #: (members,): the epoch, from 0, that validated best; else the last
 
     @property
@@ -82,7 +104,13 @@ class History:
         return np.isfinite(self.training).sum(1)
 
     def of(self, members: Sequence[int]) -> "History":
-        """The history of some members."""
+        """The history of some members.
+
+        Parameters
+        ----------
+        members
+            Their numbers in the stack.
+        """
         index, end = list(members), self.epochs[list(members)].max()
         return History(
             self.training[index, :end], self.validation[index, :end], self.best_epoch[index]
@@ -129,6 +157,8 @@ def train(
 
     Parameters
     ----------
+    module, schedule
+        What to train, and how.
     data
         Tensors with one row for each example, such as ``(x, y)``.
     rows, validation_rows
@@ -145,6 +175,8 @@ def train(
         and on one CPU ends as an unbroken run would. It is for one network, not a stack.
     restore_best
         If false, a member ends with the weights of the epoch at which it stopped.
+    verbose
+        Whether to show a progress bar.
 
     Examples
     --------
