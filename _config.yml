@@ -71,6 +71,8 @@ sphinx:
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
     html_context: {default_mode: auto}
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     nb_execution_raise_on_error: true
     nb_render_markdown_format: myst
     myst_heading_anchors: 3
@@ -82,4 +84,4 @@ sphinx:
     napoleon_use_ivar: true
     html_static_path: [book/static]
     html_css_files: [book.css]
-    html_js_files: [book.js]
+    html_js_files: [book.js, fit.js]
