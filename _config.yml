@@ -48,7 +48,7 @@ launch_buttons:
 
 sphinx:
   recursive_update: true
-  local_extensions: {book_site: tools, book_figures: tools}
+  local_extensions: {book_figures: tools, book_reference: tools, book_search: tools, book_site: tools}
   config:
     # With nothing in the theme's top bar it is left out. Hidden, it would keep the page's two
     # menu buttons from working, since the theme wires up only the first of each.
@@ -57,11 +57,11 @@ sphinx:
     # Jupyter Book's own list includes sphinx_thebe, whose script fails on every page.
     extensions:
       - book_figures
+      - book_reference
+      - book_search
       - book_site
       - jupyter_book
       - myst_nb
-      - sphinx.ext.autodoc
-      - sphinx.ext.napoleon
       - sphinx-mathjax-offline
       - sphinx_book_theme
       - sphinx_comments
@@ -77,11 +77,8 @@ sphinx:
     nb_render_markdown_format: myst
     myst_heading_anchors: 3
     numfig_format: {figure: "Figure %s."}  # "Fig. 3" is a paper's
-    autodoc_member_order: bysource
-    autodoc_typehints: none
-    autodoc_inherit_docstrings: false
-    autodoc_preserve_defaults: true
-    napoleon_use_ivar: true
+    add_module_names: false
+    toc_object_entries_show_parents: hide
     html_static_path: [book/static]
     html_css_files: [book.css]
     html_js_files: [book.js, fit.js]

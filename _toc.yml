@@ -47,5 +47,7 @@ parts:
       - file: book/runs
       - file: book/speed
       - file: book/api
+        sections:
+          - glob: book/api/*
       - file: book/contributing
       - file: book/bibliography

@@ -126,3 +126,11 @@ def stand_in_gpu():
         stack.callback(posterior._owners.cache_clear)
         stack.enter_context(StandIn())
         yield
+
+
+def leave_out_probes():
+    """A probe always runs on the CPU, so here it would only repeat the run without the stand-in."""
+    from uqlib.runs import Lab
+
+    grid = Lab.grid
+    Lab.grid = lambda *arguments, probe=(), **options: grid(*arguments, **options)

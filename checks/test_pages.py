@@ -1,28 +1,39 @@
 """The built book in a headless browser, with no network: ``make pages``."""
 
+import functools
+import inspect
+import re
 import shutil
 import zipfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import pandas as pd
 import pytest
 import yaml
 from playwright.sync_api import expect, sync_playwright
 
+import uqlib
 from mirror import serving
 
 ROOT = Path(__file__).parents[1]
 HTML = ROOT / "_build" / "html"
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(chapter["file"] for part in TOC["parts"] for chapter in part["chapters"])]
+PAGES += sorted(f"book/api/{path.stem}" for path in HTML.glob("book/api/*.html"))
+TASKS = yaml.safe_load((ROOT / "book" / "search.yml").read_text())
+CLIPPED = (ROOT / "checks" / "clipped.js").read_text()
 
-# Elements that pass the right edge, unless a box around them scrolls.
-OVERFLOWING = """() => [...document.querySelectorAll('.bd-article *')].filter(element => {
-    if (element.getBoundingClientRect().right <= innerWidth + 1) return false;
-    for (let box = element.parentElement; !box.matches('.bd-article'); box = box.parentElement)
-        if (getComputedStyle(box).overflowX != 'visible') return false;
-    return true;
-}).map(element => element.outerHTML.slice(0, 100))"""
+UNDESCRIBED = """() => [...document.querySelectorAll('.bd-article img')].filter(image => {
+    const part = name => image.closest('figure')?.querySelector(name)?.textContent.trim() ?? '';
+    const hasAlt = image.alt && !/\\.(png|svg|jpe?g)$/.test(image.alt);
+    return !(hasAlt && /^Figure \\d/.test(part('.caption-number')) && part('.caption-text'));
+}).map(image => image.src.slice(0, 100))"""
+
+
+@functools.cache
+def anchors(path):
+    return set(re.findall(r' id="(.*?)"', path.read_text(encoding="utf-8")))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +55,7 @@ def browser():
 @pytest.fixture
 def page(browser, site):
     """A phone's page. Any error, failed request or request for another site fails the test."""
-    page, errors = browser.new_page(viewport={"width": 375, "height": 700}), []
+    page, errors = browser.new_page(viewport={"width": 390, "height": 700}), []
     page.route(lambda url: not url.startswith(site), lambda route: route.abort())
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))
@@ -57,8 +68,7 @@ def page(browser, site):
 @pytest.mark.parametrize("name", PAGES)
 def test_page(page, site, name):
     page.goto(f"{site}{name}.html")
-    if page.locator(".math").count():
-        page.evaluate("MathJax.startup.promise")
+    page.evaluate("window.fitted")
     assert page.locator(".math:not(:has(mjx-container)), mjx-merror").count() == 0
     assert "$$" not in page.locator(".bd-article").inner_text()
     assert page.evaluate("[...document.images].filter(i => !i.naturalWidth).map(i => i.src)") == []
@@ -68,17 +78,92 @@ def test_page(page, site, name):
             target = HTML / unquote(urlsplit(link).path[1:])
             assert target.is_file(), link
             if anchor := unquote(urlsplit(link).fragment):
-                assert f'id="{anchor}"' in target.read_text(encoding="utf-8"), link
+                assert anchor in anchors(target), link
 
-    assert page.evaluate(OVERFLOWING) == []
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.evaluate(UNDESCRIBED) == []
+
+    for width, theme in [(390, "light"), (390, "dark"), (1280, "dark"), (1280, "light")]:
+        page.set_viewport_size({"width": width, "height": 700})
+        page.evaluate("theme => document.documentElement.dataset.theme = theme", theme)
+        assert page.evaluate(CLIPPED) == [], (width, theme)
+    assert stuck_sliders(page) == []
 
 
-def test_search(page, site):
-    page.goto(f"{site}search.html?q=Student-t")
-    page.wait_for_selector("ul.search a[href*='student_t.html']")
+def stuck_sliders(page):
+    """The knobs whose picture stays the same from one end to the other, by the keyboard."""
+    assert page.locator("div.slider").count() == page.locator("script.slider").count()
+    stuck = []
+    for slider in page.locator("div.slider").all():
+        for knob in slider.locator("input").all():
+            pictures = set()
+            for key in ("End", "Home", "ArrowRight"):
+                knob.press(key)
+                pictures.add(slider.locator(".stage > svg").inner_html())
+            assert knob.input_value() == "1"
+            stuck += [knob.get_attribute("aria-label")] * (len(pictures) == 1)
+    return stuck
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "<pre style='white-space: pre'>" + "code " * 30,
+        "<div style='overflow: hidden'><table><tr><td style='min-width: 500px'>cell",
+        "<div style='width: 500px'>formula",
+    ],
+)
+def test_clipped_content_is_noticed(page, site, fault):
+    page.goto(f"{site}book/bibliography.html")
+    page.locator(".bd-article").evaluate("(own, html) => own.innerHTML = html", fault)
+    assert page.evaluate(CLIPPED)
+
+
+def test_a_lost_caption_and_a_stuck_slider_are_noticed(page, site):
+    page.goto(f"{site}notebooks/primer/conformal.html")
+    page.locator("figcaption").first.evaluate("own => own.remove()")
+    assert len(page.evaluate(UNDESCRIBED)) == 1
+    page.evaluate("addEventListener('input', event => event.stopPropagation(), true)")
+    assert stuck_sliders(page)
+
+
+def test_a_solution_is_folded_until_it_is_asked_for(page, site):
+    page.goto(f"{site}notebooks/primer/conformal.html")
+    solution = page.locator("details.solution").first
+    expect(solution.locator("pre").first).to_be_hidden()
+    solution.get_by_text("Solution", exact=True).click()
+    expect(solution.locator("pre").first).to_be_visible()
+
+
+def test_a_wide_table_becomes_cards_that_keep_their_headings(page, site):
+    page.goto(f"{site}book/bibliography.html")
+    table = pd.DataFrame(123456.5, [["boston"] * 2, ["ours", "theirs"]], list("abcdefghij"))
+    page.evaluate("window.fitted")
+    page.locator(".bd-article").evaluate("(own, html) => own.innerHTML = html", table.to_html())
+    page.evaluate("fitPage()")
+    card = page.locator("table.cards tbody tr").last.inner_text().split()
+    assert card[:6] == ["boston", "theirs", "a", "123456.5", "b", "123456.5"]
+    assert page.evaluate(CLIPPED) == []
+
+
+def test_the_search_page_lists_the_best_page_first(page, site):
+    page.goto(f"{site}search.html?q=Excel")
+    expect(page.locator("ul.search a").first).to_have_attribute("href", re.compile("your_own_data"))
     page.wait_for_load_state("networkidle")
-    assert "Student-t" in page.locator("ul.search").inner_text()
+
+
+def test_a_task_an_estimator_or_an_argument_finds_its_page_first(page, site):
+    wanted = {term: {name} for name, terms in TASKS.items() for term in terms}
+    tasks = {term.lower() for term in wanted}
+    for name in (name for name in uqlib.__all__ if name.endswith("Regressor")):
+        wanted[name] = {f"book/api/{name}"}
+        for argument in inspect.signature(getattr(uqlib, name)).parameters.keys() - tasks:
+            wanted.setdefault(argument, set()).add(f"book/api/{name}")
+    wanted |= {"read_table": {"book/api/uqlib"}, "morans_i": {"book/api/uqlib.metrics"}}
+    page.goto(f"{site}search.html")
+    page.wait_for_function("Search.hasIndex()")
+    best = "term => Search._performSearch(...Search._parseQuery(term)).at(-1)?.[0]"
+    found = {term: page.evaluate(best, term) for term in wanted}
+    assert {term: name for term, name in found.items() if name not in wanted[term]} == {}
 
 
 def press(page, name):
@@ -98,11 +183,11 @@ def test_on_a_phone_the_menu_leads_to_another_chapter(page, site, name):
 
 def test_on_a_phone_the_contents_lead_to_a_section(page, site):
     page.goto(f"{site}notebooks/deqr/table2.html")
-    link = page.locator("a.nav-link[href='#verdict']:visible")
-    expect(page.locator("#verdict h2")).not_to_be_in_viewport()
+    link = page.locator("a.nav-link[href='#exercises']:visible")
+    expect(page.locator("#exercises h2")).not_to_be_in_viewport()
     press(page, "secondary")
     link.click()
-    expect(page.locator("#verdict h2")).to_be_in_viewport()
+    expect(page.locator("#exercises h2")).to_be_in_viewport()
     expect(page.locator("dialog[open]")).to_have_count(0)
 
 

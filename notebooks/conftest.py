@@ -1,37 +1,66 @@
-"""``pytest --nbmake notebooks`` runs copies in memory, in the quick profile."""
+"""``pytest --nbmake notebooks`` runs copies, in the quick profile."""
 
 import os
 import re
+import runpy
 from pathlib import Path
 
+import nbformat
 import pytest
 
 os.environ["UQLIB_PROFILE"] = "quick"
-os.environ["UQLIB_CHECK_RECORDS"] = "1"  # stale records are an error here, not a warning
+os.environ["UQLIB_CHECK_RECORDS"] = "1"  # stale records are an error here
 
 collect_ignore_glob = ["*/*.py"]  # shared code, which the notebooks run
 
 _UNAVAILABLE = "(MissingDataError|OSError.*The encoder).*https://"
-_STAND_IN = Path(__file__).parents[1] / "checks" / "start_stand_in.py"
+_ROOT = Path(__file__).parents[1]
+_STAND_IN = _ROOT / "checks" / "start_stand_in.py"
+_TOOL = runpy.run_path(str(_ROOT / "tools" / "notebooks.py"))
 
 
 def pytest_addoption(parser):
-    parser.addoption("--stand-in-gpu", action="store_true", help="pretend that there is a GPU")
+    parser.addoption(
+        "--stand-in-gpu",
+        action="store_true",
+        help="pretend that there is a GPU",
+    )
+    parser.addoption(
+        "--built-next",
+        action="store_true",
+        help="leave out what the build will run",
+    )
 
 
 def pytest_configure(config):
-    """A kernel runs the file that PYTHONSTARTUP names before its first cell."""
+    """A kernel first runs the file that PYTHONSTARTUP names."""
     if config.getoption("--stand-in-gpu", False):
         os.environ["PYTHONSTARTUP"] = str(_STAND_IN)
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Leave out a run that could only repeat another."""
+    if collection_path.suffix != ".ipynb":
+        return None
+    notebook = nbformat.read(collection_path, 4)
+    if config.getoption("--stand-in-gpu", False):
+        return not _TOOL["may_use_a_device"](notebook) or None
+    return (
+        config.getoption("--built-next", False)
+        and not _TOOL["has_profile"](notebook)
+    ) or None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """Skip a notebook whose data or encoder cannot be had, except under CI."""
+    """Skip a notebook whose data or encoder cannot be had, except in CI."""
     report = yield
     if report.failed and not os.environ.get("CI"):
         lines = str(report.longrepr).splitlines()
         missing = [line for line in lines if re.search(_UNAVAILABLE, line)]
         if missing:
-            report.outcome, report.longrepr = "skipped", (str(item.path), 0, missing[-1])
+            report.outcome, report.longrepr = (
+                "skipped",
+                (str(item.path), 0, missing[-1]),
+            )
     return report

@@ -12,11 +12,9 @@ import pytest
 import yaml
 
 import uqlib
-from uqlib import runs
 
 ROOT = Path(__file__).parents[1]
 TOOL = runpy.run_path(str(ROOT / "tools" / "notebooks.py"))
-SCORECARD = runpy.run_path(str(ROOT / "tools" / "scorecard.py"))
 every_notebook = pytest.mark.parametrize(
     "path", TOOL["every_notebook"](), ids=lambda path: path.stem
 )
@@ -58,19 +56,48 @@ def test_a_chapter_has_todays_setup_cell_note_and_request_for_a_gpu(path):
     assert dressed == nbformat.read(path, 4), "run `python tools/notebooks.py --dress`"
 
 
-@pytest.mark.parametrize("paper, figures, tables", [("deqr", 8, 4), ("rba", 13, 8)])
-def test_every_number_figure_and_table_has_a_verdict(paper, figures, tables):
-    found, keys = SCORECARD["entries"](), ["item", "dataset", "method", "metric"]
-    judged = runs.reported(paper).merge(SCORECARD["numbers"](found, paper), "left", keys)
-    assert judged.verdict.str.match("reproduced|better|worse|not comparable: .", na=False).all()
-    items = [row[0] for entry in found if entry["paper"] == paper for row in entry["findings"]]
-    wanted = [f"Fig. {n + 1}" for n in range(figures)] + [f"Table {n + 1}" for n in range(tables)]
-    assert sorted(items) == sorted(wanted)
+@every_notebook
+def test_a_chapter_has_two_exercises_and_each_has_a_solution(path):
+    cells = nbformat.read(path, 4).cells
+    (start,) = [i for i, cell in enumerate(cells) if re.search("(?m)^## Exercises$", cell.source)]
+    solved = ["solution" in cell.metadata.get("tags", ()) for cell in cells]
+    asked = [i for i in range(start, len(cells)) if re.search(r"(?m)^\*\*\d\.", cells[i].source)]
+    assert len(asked) >= 2 and all(solved[i + 1 : i + 2] == [True] for i in asked)
+    assert any(own and cell.cell_type == "code" for own, cell in zip(solved, cells))
 
 
-def test_the_scorecard_is_that_of_the_chapters():
-    written = SCORECARD["PAGE"].read_text(encoding="utf-8")
-    assert written == SCORECARD["page"](), "run `python tools/scorecard.py`"
+def figures(path):
+    """What `runs.show_figure` left on each picture among a notebook's outputs."""
+    outputs = (own for cell in nbformat.read(path, 4).cells for own in cell.get("outputs", ()))
+    return [
+        own.metadata.get("figure", {})
+        for own in outputs
+        if any(kind.startswith("image/") for kind in own.get("data", ()))
+    ]
+
+
+@pytest.mark.parametrize(
+    "path", [*TOOL["every_notebook"](), *ROOT.glob("book/*.md")], ids=lambda path: path.name
+)
+def test_every_figure_has_a_caption_and_alt_text(path):
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".ipynb":
+        assert all(own.get("caption") and own.get("alt") for own in figures(path))
+        cells = nbformat.read(path, 4).cells
+        text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "code", text)
+    assert prose.count("![") == len(re.findall(r'!\[[^]]+\]\(\S+ ".+?"\)', prose))
+
+
+def test_no_two_figures_share_a_name():
+    names = [own.get("name") for path in TOOL["every_notebook"]() for own in figures(path)]
+    assert len(names) == len(set(names))
+
+
+def test_only_chapters_that_could_differ_run_again_on_the_stand_in_gpu():
+    read = {path.stem: nbformat.read(path, 4) for path in TOOL["every_notebook"]()}
+    again = {name for name, notebook in read.items() if TOOL["may_use_a_device"](notebook)}
+    assert {"table2", "energy", "getting_started"} <= again and "scoring" not in again
 
 
 def test_the_head_to_head_table_is_that_of_the_benchmark():

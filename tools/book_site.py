@@ -1,6 +1,7 @@
-"""A Sphinx extension: the project's archive beside each notebook, and a steady build."""
+"""A Sphinx extension: the project's archive beside each notebook, and a quick build."""
 
 import os
+import sys
 import zipfile
 from pathlib import Path
 
@@ -11,8 +12,8 @@ CONTENTS = """
     README.md LICENSE CITATION.cff Makefile pyproject.toml constraints.txt environment.yml
     _config.yml _toc.yml .gitignore uqlib/**/*.py uqlib/py.typed uqlib/runs/*.csv
     notebooks/*.py notebooks/*/*.py notebooks/*/*.ipynb notebooks/results/*/*.json
-    book/**/*.md book/*.bib book/static/* tools/*.py checks/*.py tests/*/*.json tests/**/*.py
-    tests/**/saved/**/*.*
+    notebooks/ruff.toml book/*.md book/*.bib book/*.yml book/static/* tools/*.py checks/*.py
+    checks/*.js tests/*/*.json tests/**/*.py tests/**/saved/**/*.*
     benchmarks/*.py benchmarks/*.txt benchmarks/results/**/*.*
 """.split()  # noqa: SIM905
 
@@ -34,10 +35,23 @@ def offer_archive(app, page, template, context, doctree):
             group["buttons"].insert(1, button)
 
 
+def share_pages(app, env, names):
+    """Read and run the pages in two processes, where forking is safe."""
+    if sys.platform == "linux":
+        app.parallel = 2
+        # These do nothing while a page is read or written, and do not say so.
+        for name in ("sphinx-mathjax-offline", "sphinx_multitoc_numbering"):
+            if extension := app.extensions.get(name):
+                extension.parallel_read_safe = extension.parallel_write_safe = True
+        # Each process takes a run of this list, and the chapters that execute are neighbours.
+        names[:] = [name for start in range(4) for name in names[start::4]]
+
+
 def setup(app):
     # For the chapters' kernels. Their networks are small, and on a busy machine threads that
     # wait for one another are many times slower than one.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    app.connect("env-before-read-docs", share_pages)
     app.connect("html-page-context", offer_archive, priority=900)
     app.connect("build-finished", lambda app, error: write_archive(Path(app.outdir) / ARCHIVE))
     return {"parallel_read_safe": True}

@@ -40,6 +40,15 @@ def has_profile(notebook: NotebookNode) -> bool:
     return any("runs.Lab(" in cell.source for cell in code_cells(notebook))
 
 
+def may_use_a_device(notebook: NotebookNode) -> bool:
+    """Whether its code names a device, or anything that chooses one."""
+    code = "\n".join(cell.source for cell in code_cells(notebook))
+    shared = "|".join(rf"\b{path.stem}\b" for path in FOLDER.glob("*/*.py"))
+    return bool(
+        re.search(rf"Regressor|Lab\(|train\b|uqlib\.load|learners|device|cuda|{shared}", code)
+    )
+
+
 def dress(notebook: NotebookNode, path: Path) -> None:
     """Give a notebook what it needs away from the book: the setup cell, the note, and a GPU."""
     setup, recorded = code_cells(notebook)[0], has_profile(notebook)

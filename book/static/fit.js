@@ -10,6 +10,14 @@ function hangLines(pre) {
     .join("");
 }
 
+// "0.5 ± 0.1" stays on one line where there is room, and otherwise breaks only before the ±.
+function keepFiguresWhole(cell) {
+  if (!/^[^a-z]{1,24}$/i.test(cell.textContent.trim())) return;
+  cell.classList.add("figure-like");
+  const inner = cell.querySelector("p") ?? cell;
+  if (!inner.children.length) inner.textContent = inner.textContent.replace("± ", "±\u00a0");
+}
+
 // grid[row][column] is the cell that covers that place, spans included.
 function gridOf(rows) {
   const grid = rows.map(() => []);
@@ -31,7 +39,7 @@ function labelCells(table) {
   const rows = [...table.tBodies].flatMap((body) => [...body.rows]);
   const grid = gridOf(rows);
   const words = (cell) => cell.textContent.trim();
-  const lengths = grid[0]?.map((_, i) => Math.max(...grid.map((row) => row[i] ? words(row[i]).length : 0)));
+  const isProse = (column) => grid.some((row) => row[column] && words(row[column]).length > 28);
   const label = (cells) => {
     const heading = Object.assign(document.createElement("div"), { className: "heading" });
     heading.innerHTML = [...new Set(cells)].filter(words).map((c) => c.innerHTML).join(", ");
@@ -44,11 +52,10 @@ function labelCells(table) {
       const isTitle = cell == (names.at(-1) ?? row.cells[0]);
       cell.classList.toggle("title", isTitle);
       cell.classList.toggle("blank", !isTitle && (names.includes(cell) || !words(cell)));
-      cell.classList.toggle("prose", lengths[column] > 28);
+      cell.classList.toggle("prose", isProse(column));
       // pandas puts the names of an index's levels in the last row of the head.
       const above = (names.includes(cell) ? head.slice(-1) : head).map((line) => line[column]);
-      const outer = isTitle ? names.slice(0, -1) : [];
-      return [cell, label([...outer, ...above].filter(Boolean))];
+      return [cell, label((isTitle && names[1] ? names.slice(0, -1) : above).filter(Boolean))];
     }),
   );
   for (const [cell, heading] of labels) {
@@ -59,16 +66,19 @@ function labelCells(table) {
   table.dataset.labelled = "";
 }
 
+// A table stays as it is if it fits, is set tighter if that is enough, and else becomes cards.
 function fitTable(table) {
-  table.classList.remove("cards");
+  table.classList.remove("tight", "cards");
   const room = table.parentElement.clientWidth;
-  if (!room) return; // folded away
-  const cells = [...table.querySelectorAll("td")];
   const isSqueezed = (cell) => cell.clientWidth < 130 && cell.innerText.length > 60;
-  if (Math.max(table.offsetWidth, table.scrollWidth) > room + 1 || cells.some(isSqueezed)) {
-    if (!("labelled" in table.dataset)) labelCells(table);
-    table.classList.add("cards");
-  }
+  const fits = () =>
+    Math.max(table.offsetWidth, table.scrollWidth) <= room + 1 &&
+    ![...table.querySelectorAll("td")].some(isSqueezed);
+  if (!room || fits()) return;
+  table.classList.add("tight");
+  if (fits()) return;
+  if (!("labelled" in table.dataset)) labelCells(table);
+  table.classList.add("cards");
 }
 
 function fitFormula(block) {
@@ -87,8 +97,7 @@ function fitPage() {
 // Resolves once the page has been fitted.
 window.fitted = new Promise((done) => addEventListener("load", done)).then(async () => {
   document.querySelectorAll(".bd-article .highlight pre").forEach(hangLines);
-  for (const cell of document.querySelectorAll(".bd-article td"))
-    if (/^[^a-z]{1,24}$/i.test(cell.textContent.trim())) cell.classList.add("figure-like");
+  document.querySelectorAll(".bd-article td").forEach(keepFiguresWhole);
   await window.MathJax?.startup?.promise;
   await document.fonts.ready;
   fitPage();

@@ -1,0 +1,90 @@
+"""A Sphinx extension: writes book/api/, a page for each estimator and module, before each build."""
+
+import itertools
+import re
+import runpy
+import textwrap
+import warnings
+from pathlib import Path
+
+DOCSTRINGS = runpy.run_path(str(Path(__file__).with_name("docstrings.py")))
+FOLDER = "book/api"
+
+
+def indented(*blocks):
+    return textwrap.indent("\n\n".join(filter(None, blocks)), "   ")
+
+
+def arguments(rows):
+    """A definition list, in which neighbours with one description share it."""
+    items = "\n".join(
+        ", ".join(f"**{name}**" + f" = ``{default}``" * bool(default) for name, default, _ in own)
+        + f"\n   {text.removesuffix('.')}."
+        for text, own in itertools.groupby(rows, key=lambda row: row[2])
+    )
+    return f".. container:: arguments\n\n{indented(items)}" if items else ""
+
+
+def example(entry):
+    return entry.example and f".. code-block:: pycon\n\n{indented(entry.example)}"
+
+
+def directive(entry, owner=""):
+    body = [entry.text, arguments(entry.arguments), example(entry), *map(directive, entry.members)]
+    return f".. py:{entry.kind}:: {owner}{entry.name}{entry.signature}\n\n{indented(*body)}"
+
+
+def rst(*blocks):
+    return "````{eval-rst}\n" + "\n\n".join(filter(None, blocks)) + "\n````"
+
+
+def estimator_page(entry):
+    here, name = ".. py:currentmodule:: uqlib", entry.name
+    attributes = [(key, "", text) for key, text in entry.attributes.items() if text]
+    parts = [rst(here, f".. py:class:: {name}\n\n{indented(entry.text)}")]
+    parts += ["## Example", rst(example(entry))]
+    parts += ["## Arguments", rst(arguments(entry.arguments))]
+    parts += ["## After fitting", rst(arguments(attributes))] if attributes else []
+    methods = [directive(member, f"{name}.") for member in entry.members]
+    return [*parts, "## Methods", rst(here, *methods)]
+
+
+def module_page(top, *entries):
+    start = [f".. py:module:: {top.name}", top.text, example(top)]
+    return [rst(*start, *map(directive, entries))]
+
+
+def write_pages(app, config):
+    """This runs before the table of contents is read, which takes the folder whole."""
+    folder, app.reference = Path(app.srcdir, FOLDER), DOCSTRINGS["pages"]()
+    folder.mkdir(exist_ok=True)
+    for old in folder.glob("*.md"):
+        old.unlink()
+    for title, entries in app.reference.items():
+        body = module_page(*entries) if entries[0].kind == "module" else estimator_page(*entries)
+        (folder / f"{title}.md").write_text("\n\n".join([f"# {title}", *body]) + "\n", "utf-8")
+
+
+def summary(text):
+    """A docstring's first paragraph, as one line of Markdown."""
+    return " ".join(re.sub(r":\w+:`~?(.*?)`", r"`\1`", text.split("\n\n")[0]).split())
+
+
+def list_pages(app, docname, source):
+    """Fill in the two tables of book/api.md."""
+    for kind in ("class", "module") if docname == FOLDER else ():
+        rows = [
+            f"| [{title}](api/{title}.md) | {summary(top.text)} |"
+            for title, (top, *_) in app.reference.items()
+            if top.kind == kind
+        ]
+        table = "\n".join(["| name | what it is |", "| --- | --- |", *rows])
+        source[0] = source[0].replace(f"<!-- each {kind} -->", table)
+
+
+def setup(app):
+    # The table of contents' extension inspects every live object, which makes one of torch's warn.
+    warnings.filterwarnings("ignore", ".*torch.distributed.reduce_op", FutureWarning)
+    app.connect("config-inited", write_pages, priority=100)
+    app.connect("source-read", list_pages)
+    return {"parallel_read_safe": True}
