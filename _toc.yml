@@ -5,6 +5,15 @@ parts:
     chapters:
       - file: notebooks/guide/getting_started
       - file: book/scorecard
+  - caption: The ideas
+    chapters:
+      - file: notebooks/primer/two_kinds
+      - file: notebooks/primer/scoring
+      - file: notebooks/primer/ensembles
+      - file: notebooks/primer/evidential
+      - file: notebooks/primer/bayesian_layers
+      - file: notebooks/primer/gaussian_processes
+      - file: notebooks/primer/conformal
   - caption: Using the library
     chapters:
       - file: notebooks/guide/your_own_data
