@@ -16,8 +16,10 @@ sigma
     The scale σ, above 0.
 gamma, nu
     The prior's centre γ, and the evidence for it, ν > 0.
-alpha, beta
-    The shape α > 1 and the scale β > 0 of the prior on the noise.
+alpha
+    The shape α > 1 of the prior on the noise.
+beta
+    The scale β > 0 of that prior.
 form
     ``"exact"``, or ``"published"`` for the likelihood that the authors use.
 """

@@ -6,8 +6,10 @@ Parameters
 ----------
 ax
     The matplotlib axes to draw on; by default, new ones.
-y, interval
-    The true targets, (n,), and each row's lower and upper end, (n, 2).
+y
+    The true targets, (n,).
+interval
+    Each row's lower and upper end, (n, 2).
 distributions
     What ``predict_distribution`` gives, or a dict of several by method.
 method

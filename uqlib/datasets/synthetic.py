@@ -8,8 +8,10 @@ n, seed
     The number of rows, and the seed of their draw.
 low, high
     The ends of the range of x.
-x, levels
-    The inputs, (n,), and the quantile levels.
+x
+    The inputs, (n,).
+levels
+    The quantile levels.
 """
 
 from collections.abc import Callable

@@ -4,8 +4,10 @@ Parameters
 ----------
 mask, like
     A tensor of (members, ...).
-count, dropped
-    The entries in a member's mask; the dropout rate, in 65,536ths.
+count
+    The entries in a member's mask.
+dropped
+    The dropout rate, in 65,536ths.
 device
     The GPU to draw on.
 module, members

@@ -30,8 +30,10 @@ class Schedule:
 
     Parameters
     ----------
-    max_epochs, batch_size, learning_rate
-        The most epochs, the rows in a step, and Adam's rate at its highest.
+    max_epochs
+        The most epochs to train for.
+    batch_size, learning_rate
+        The rows in a step, and Adam's rate at its highest.
     patience
         Epochs without a better validation loss before a member stops; ``None`` never stops early.
     weight_decay
