@@ -172,8 +172,9 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
     if column not in table:
         raise ValueError(f"X has no column {column!r}. Its columns are {table.columns.tolist()}.")
     ax = _axes(ax)
-    for name, spread in model.predict_uncertainty(X)._asdict().items():
-        sns.scatterplot(x=table[column].to_numpy(), y=spread, label=name, s=12, linewidth=0, ax=ax)
+    along, spreads = table[column].to_numpy(), model.predict_uncertainty(X)._asdict()
+    for (name, spread), colour in zip(spreads.items(), ("C1", "C0")):
+        sns.scatterplot(x=along, y=spread, label=name, color=colour, s=12, linewidth=0, ax=ax)
     ax.set(xlabel=plain(column), ylabel="standard deviation, in the target's unit", ylim=(0, None))
     return ax
 

@@ -2,7 +2,8 @@
 
 // A line that wraps goes on below its own indentation, so that Python's shape survives.
 function hangLines(pre) {
-  const lines = pre.innerHTML.replace(/\n$/, "").split("\n");
+  const breaks = /<span class="p">\(<\/span>|(?=<span class="o">\.<)/g; // not inside a name
+  const lines = pre.innerHTML.replace(/\n$/, "").replace(breaks, "$&<wbr>").split("\n");
   const texts = pre.textContent.split("\n");
   const hang = (i) => Math.min(texts[i].match(/^ */)[0].length, 16) + 2;
   pre.innerHTML = lines
