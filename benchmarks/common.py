@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from uqlib.runs.display import markdown_table
+from uqlib.runs.display import Markup, markdown_table
 
 
 def best_times(work, rounds=3):
@@ -30,7 +30,7 @@ def machine():
 
 def report(name, header, rows, note=""):
     """Print a Markdown table, and write it to ``results/``."""
-    table = markdown_table(header, rows)
+    table = markdown_table([*map(Markup, header)], [map(Markup, row) for row in rows])
     text = f"{table}\n\n{note} Measured on {machine()}, torch {torch.__version__}.\n"
     print(text)
     (Path(__file__).parent / "results" / f"{name}.md").write_text(text.replace("\n ", "\n"))

@@ -18,7 +18,7 @@ import torch
 from sklearn.base import clone
 
 import uqlib
-from uqlib.runs.display import markdown_table
+from uqlib.runs.display import Markup, markdown_table
 
 from .common import machine
 
@@ -100,10 +100,10 @@ def main():
             row, agrees = compare(model, fitting, test)
         except Exception as error:  # the report must still be written
             row, agrees = [f"{type(error).__name__}: {str(error)[:100]}", *[""] * 5], False
-        rows.append([name + ("" if agrees else " **FAILED**"), *row])
+        rows.append([Markup(name + ("" if agrees else " **FAILED**")), *row])
         passed &= agrees
         print(*rows[-1], flush=True)
-    header = ["", "CPU fit", "GPU, plain", "GPU, fast", '`"auto"`', "gap", "score ratio"]
+    header = ["", "CPU fit", "GPU, plain", "GPU, fast", Markup('`"auto"`'), "gap", "score ratio"]
     report = (
         f"{markdown_table(header, rows)}\n\n"
         f"{'Passed' if passed else '**Failed**'}. CUDA tests with the plain step: {plain}. "

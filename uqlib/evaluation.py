@@ -49,7 +49,9 @@ class Evaluation:
         return self.problems or ["No clear problem."]
 
     def __repr__(self) -> str:
-        return "\n\n".join([*(own.to_string() for own in self._shown()), "\n".join(self._verdict())])
+        return "\n\n".join(
+            [*(own.to_string() for own in self._shown()), "\n".join(self._verdict())]
+        )
 
     def _repr_html_(self) -> str:
         words = "".join(f"<p>{html.escape(own)}</p>" for own in self._verdict())
@@ -164,7 +166,13 @@ def evaluate(model: Any, X: Any, y: Any, by: Any = None, coverage: float = 0.9) 
             problems.append(f"Coverage is {own['coverage']:.0%} {where}, not {coverage:.0%}.")
     for name, ours, reference, against, allowed in _checks(found, y, coverage):
         gap, error = _mean(ours - reference)
-        checks[name] = ours.mean(), reference.mean(), against, gap - 1.96 * error, gap + 1.96 * error
+        checks[name] = (
+            ours.mean(),
+            reference.mean(),
+            against,
+            gap - 1.96 * error,
+            gap + 1.96 * error,
+        )
         if (abs(gap) if against == "observed" else gap) > max(allowed, _CLEAR * error):
             both = _digits(ours.mean()), _digits(reference.mean())
             problems.append(f"The model's {name} is {both[0]}, against {both[1]} {against}.")
@@ -185,5 +193,8 @@ def _columns(X: Any, by: Any, rows: int) -> dict[str, pd.Series]:
         check_order(X, by=by)
         return {str(getattr(by, "name", None) or "group"): pd.Series(by).reset_index(drop=True)}
     if len(table) != rows or not all(np.ndim(own) == 0 and own in table for own in names):
-        raise ValueError(f"by must name columns of X, such as {table.columns[0]!r}, or hold a value for each of its {rows} rows.")
+        raise ValueError(
+            f"by must name columns of X, such as {table.columns[0]!r}, or hold a value for each "
+            f"of its {rows} rows."
+        )
     return {str(name): table[name].reset_index(drop=True) for name in names}

@@ -1,6 +1,6 @@
 """Figures of one line each. Every function draws on ``ax``, or on new axes, and returns them.
 
-This module needs the ``plot`` extra, and ``import uqlib`` does not load it.
+This module needs the ``plot`` extra, and is loaded when ``uqlib.plots`` is first used.
 
 Parameters
 ----------
@@ -247,3 +247,26 @@ def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
     bars.set(xlabel=label, ylabel="density", title=_name(method))
     figure.legend(loc="outside upper center", ncols=5)
     return curves, boxes, bars
+
+
+def evaluation(table: pd.DataFrame, coverage: float) -> Any:
+    """Each group's coverage and interval score, with 95% intervals. It returns two axes.
+
+    Parameters
+    ----------
+    table, coverage
+        Those of what :func:`uqlib.evaluate` gives.
+    """
+    size, places = (7.5, 1.4 + 0.25 * len(table)), np.arange(len(table))
+    figure, (left, right) = plt.subplots(1, 2, figsize=size, sharey=True)
+    for ax, name, short in ((left, "coverage", "coverage"), (right, "interval score", "score")):
+        ends = table[f"{short} low"], table[f"{short} high"]
+        ax.hlines(places, *ends, color=COLOURS["interval"])
+        ax.plot(table[name], places, "o", color=COLOURS["interval"], label="the model")
+        ax.set(xlabel=name, ylim=(len(table) - 0.5, -0.5))
+    left.axvline(coverage, color="k", linestyle="--", linewidth=1)
+    right.plot(table["baseline score"], places, "x", color="0.4", label="without inputs")
+    right.set_xlim(left=0)
+    left.set_yticks(places, [plain(f"{by}: {group}") for by, group in table.index])
+    figure.legend(handles=right.lines, loc="outside upper right", ncols=2)
+    return left, right

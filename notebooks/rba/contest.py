@@ -147,7 +147,9 @@ def entries(lab, name, methods):
     steps["gp"] = GP_STEPS
     drawn = dict(draw_in=True) if name == "california" else {}
     return {
-        m: case | dict(method=m, steps=steps[m]) | (drawn if m in PLAIN else {})
+        m: case
+        | dict(method=m, steps=steps[m])
+        | (drawn if m in PLAIN else {})
         for m in methods
     }
 

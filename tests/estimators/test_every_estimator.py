@@ -23,6 +23,10 @@ EXCEPTIONS = dict.fromkeys(
     ["check_methods_subset_invariance", "check_methods_sample_order_invariance"],
     "float32 rounding; test_one_row_is_as_in_a_batch holds this to 1e-4",
 )
+EXCEPTIONS |= {
+    f"check_sample_weight_equivalence_on_{kind}_data": "random batches; see test_rows.py"
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.filterwarnings("ignore")

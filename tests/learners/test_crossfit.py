@@ -103,7 +103,7 @@ def test_networks_of_one_shape_train_as_one_stack_and_as_they_would_alone(
     jobs = [Job(NETWORK, Rows(X[n : 2 * n], Y[n : 2 * n]), seed) for seed, n in enumerate(sizes)]
     alone, calls, train = Team([NETWORK.fit(*job[1:]) for job in jobs]), [], mlp.train
     monkeypatch.setattr(mlp, "train", lambda *a, **k: calls.append(1) or train(*a, **k))
-    for ours, theirs in zip(MLP.fit_together(jobs).predict_each(X), alone.predict_each(X)):
+    for ours, theirs in [(MLP.fit_together(jobs).predict_all(X), alone.predict_all(X))]:
         np.testing.assert_allclose(ours.interval(), theirs.interval(), atol=1e-4)
     assert len(calls) == stacks
 

@@ -14,6 +14,8 @@ import uqlib
 HERE = Path(__file__).parent
 FIXTURES = runpy.run_path(str(HERE / "make_fixtures.py"))
 FILES = sorted(HERE.glob("saved/*.uq"))
+#: Their released defaults missed the quantiles' levels. They still apply where epochs are given.
+CHOSEN_TOGETHER = ("dropout", "learning_rate", "max_epochs", "patience")
 
 
 def check(model, path):
@@ -59,6 +61,7 @@ def test_every_released_name_is_there_and_takes_its_arguments():
             for name, kind, default in old:  # a required argument may gain a default
                 assert now.pop(name) in [
                     (kind, default),
+                    *[(kind, "'auto'")] * (name in CHOSEN_TOGETHER),
                     *[(kind, own[2]) for own in new if not default],
                 ], place
             assert all(default or "VAR" in kind for kind, default in now.values()), place

@@ -162,3 +162,56 @@ def test_a_workbook(tmp_path):
         read_table(path)
     assert_clean(read_table(path, sheet="Sheet", header=2))
     assert_clean(read_table(path, sheet=0))
+
+
+def test_a_comma_separated_file_does_not_turn_a_decimal_into_thousands(read):
+    with pytest.raises(ValueError, match="'a' can be read in two ways.* decimal="):
+        read('a,b\n1.234,"1,5"\n2.345,"2,5"')
+
+
+def test_na_is_a_label_where_it_looks_like_one(read):
+    table = read("region,sex,x\nEU,M,1\nNA,NA,NA\n,F,3\nAS,F,4")
+    assert table.region.isna().tolist() == [False, False, True, False]
+    assert table.iloc[1].isna().tolist() == [False, True, True]
+    assert read("region,x\nNA,1").region[0] == "NA"
+
+
+def test_times_codes_old_years_and_a_company_called_total(read):
+    table = read("Date;Time;CO\n13/03/2004;18.00.00;2,6\n13/03/2004;19.00.00;2")
+    assert table.iloc[0].tolist() == [pd.Timestamp("2004-03-13"), "18:00:00", 2.6]
+    assert read("code,x\n1E5,1\n205,2\n3E1,3", text="code").code.tolist() == ["1E5", "205", "3E1"]
+    with pytest.raises(ValueError, match="text= names"):
+        read(CLEAN, text=["code"])
+    with pytest.warns(UserWarning, match="'born' .* '25/03/65', which was read as 2065"):
+        read("born,x\n25/03/65,1\n14/07/80,2")
+    for last in ("Total Energies", "Total"):
+        assert len(read(f"firm,sales\nShell,380\nBP,240\n{last},260")) == 3
+
+
+def test_percentages_typed_beside_stored_numbers_are_refused(tmp_path):
+    pd.DataFrame({"rate": [0.04, "5%"], "x": [1, 2]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(ValueError, match="'rate' .* row 3 has '5%'"):
+        read_table(tmp_path / "a.xlsx")
+
+
+def test_a_guessed_code_page_warns_and_a_huge_file_is_refused(read, tmp_path):
+    with pytest.warns(UserWarning, match="cp1251"):
+        table = read(("город,цена\n" + "Москва и область,1\n" * 9).encode("cp1251"))
+    assert table["город"][0] == "Москва и область"
+    with open(path := tmp_path / "huge.csv", "wb") as file:
+        file.truncate(3 * 10**9)
+    with pytest.raises(ValueError, match="limit of 2,000,000,000 bytes"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("1,2,3", "Row 20002 has 3 cells"), ('"1,2', "never closed")]
+)
+def test_a_fault_deep_in_a_file_is_found(read, cell, message):
+    with pytest.raises(ValueError, match=message):
+        read("a,b\n" + "1,2\n" * 20_000 + cell + "\n" + "1,2\n" * 20_000)
+
+
+def test_one_cell_deep_in_a_file_decides_its_column(read):
+    table = read("a;b\n" + "1.234;7\n" * 20_000 + "2,5;007\n" + "1.234;7\n" * 20_000)
+    assert table.iloc[[0, 20_000]].to_numpy().tolist() == [[1234, "7"], [2.5, "007"]]

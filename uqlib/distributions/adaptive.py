@@ -27,7 +27,7 @@ class Adaptive:
 
     The q-quantile is issued at the score of rank Φ(z) among the latest. After each outcome, z moves
     by a step times q − 1{the outcome was at or below that quantile}. The steps add up to the net
-    move of z, so while z stays bounded the share of outcomes below it tends to q, whatever the data.
+    move of z, so while z stays bounded the share of outcomes below it tends to q, for any data.
 
     Parameters
     ----------

@@ -57,7 +57,9 @@ class Support:
         spread = y.astype(float)
         for value, below, above, room in self.piles:
             within = (y >= value - below) & (y <= value + above)
-            inside = value - y - below + np.where(y == value, place, y > value) * (below + room + above)
+            inside = (
+                value - y - below + np.where(y == value, place, y > value) * (below + room + above)
+            )
             spread = spread + np.where(within, inside, room * (y > value))
         return spread
 
@@ -72,7 +74,9 @@ def _natural(y: Array) -> list[float]:
     """Zero if no target passes it; 1 for shares, and 100 for percentages that come near it."""
     low, high = y.min(), y.max()
     is_percent = high == 100 or np.quantile(y, 0.95) > 90
-    top = 1 if low >= 0 and high <= 1 else 100 if low >= 0 and high <= 100 and is_percent else np.nan
+    top = (
+        1 if low >= 0 and high <= 1 else 100 if low >= 0 and high <= 100 and is_percent else np.nan
+    )
     return [0 if low >= 0 else np.nan, 0 if high <= 0 else top]
 
 

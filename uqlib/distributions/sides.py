@@ -63,7 +63,9 @@ class TwoSided(Calibrated):
         gaps = np.array([math.ceil((n + 1) * abs(2 * _exact(q) - 1)) for q in levels])
         rank = (n + 1 - gaps) // 2 + gaps * (levels > 0.5)  # the ends of the central intervals
         within = (gaps > 0) & (rank >= 1) & (rank <= n)
-        outer = np.where(levels < 0.5, np.minimum(levels, 1 / (n + 1)), np.maximum(levels, n / (n + 1)))
+        outer = np.where(
+            levels < 0.5, np.minimum(levels, 1 / (n + 1)), np.maximum(levels, n / (n + 1))
+        )
         return self._anywhere(np.where(within, rank / (n + 1), np.where(gaps > 0, outer, 0.5)))
 
     def _anywhere(self, levels: Array) -> Array:

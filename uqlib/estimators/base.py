@@ -194,7 +194,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         chain = self._chain
         return chain.finished(concatenate(list(chain.distributions(chain.inputs(X)))))
 
-    def predict(self, X: Any, return_interval: float | None = None, return_std: bool = False) -> Any:
+    def predict(
+        self, X: Any, return_interval: float | None = None, return_std: bool = False
+    ) -> Any:
         """The mean, or a quantile model's median: (n,). These two options pass through a Pipeline.
 
         Parameters
@@ -211,7 +213,9 @@ class Regressor(RegressorMixin, BaseEstimator):
             return both[..., 0], both[..., 1]
         if return_std:
             raise ValueError("Ask for one of return_interval and return_std at a time.")
-        both = self._answer(X, partial(_summary, 0.9 if return_interval is True else return_interval))
+        both = self._answer(
+            X, partial(_summary, 0.9 if return_interval is True else return_interval)
+        )
         return both[..., 0], both[..., 1:3]
 
     def predict_frame(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
@@ -253,7 +257,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.chain_ = self._chain.calibrated(X, y, sample_weight)
         return self
 
-    def update(self: R, X: Any, y: Any, rate: float = 0.005, window: int = 365, delay: int = 0) -> R:
+    def update(
+        self: R, X: Any, y: Any, rate: float = 0.005, window: int = 365, delay: int = 0
+    ) -> R:
         """Adapt the calibration to newly observed rows, in time order, without training again.
 
         Each level's share of outcomes then stays near its promise in the long run, even as the
@@ -280,7 +286,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self._chain.evidence
 
     def predict_novelty(self, X: Any) -> Array:
-        """A conformal p-value for each row, (n,): small if few ordinary rows have so little evidence.
+        """A conformal p-value for each row: small if few ordinary rows have so little evidence.
 
         About 5% of rows like the training rows fall at or below 0.05. After ``calibrate`` that is
         a guarantee, on average.
@@ -300,7 +306,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         """
         evidence, x = self._evidence, self._chain.inputs(X)
         if not isinstance(n, Integral) or not 0 < n <= len(x):
-            raise ValueError(f"n must be a whole number from 1 to {len(x)}, the rows of X, not {n!r}.")
+            raise ValueError(
+                f"n must be a whole number from 1 to {len(x)}, the rows of X, not {n!r}."
+            )
         with plain_torch():
             return evidence.choose(self._chain.predictor, x, n)
 

@@ -34,7 +34,13 @@ class GaussianProcessRegressor(Regressor):
     bounds: Any = None
 
     def fit(  # type: ignore[override]
-        self, X: Any, y: Any, X_val: Any = None, y_val: Any = None, groups: Any = None, **others: Any
+        self,
+        X: Any,
+        y: Any,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+        **others: Any,
     ) -> "GaussianProcessRegressor":
         """Condition on the rows. It holds none out, so ``groups`` change nothing.
 

@@ -53,7 +53,9 @@ class Rows:
         if self.weight is None:
             return train, held_out
         source, times = np.random.default_rng(seed), 4 if len(self.y) < 100_000 else 1
-        return resampled(train, self.weight, times, source), resampled(held_out, self.weight, times, source)
+        return resampled(train, self.weight, times, source), resampled(
+            held_out, self.weight, times, source
+        )
 
     @property
     def training(self) -> tuple[Array, Array]:

@@ -107,7 +107,7 @@ class Folds:
     shift: float = 0.0  #: of every quantile, in interquartile ranges
 
     def predict_each(self, x: Array) -> Array:
-        """Every predictor's quantiles and their epistemic spreads: (2, predictors, rows, levels)."""
+        """The quantiles and their epistemic spreads: (2, predictors, rows, levels)."""
         found = []
         for place, team in enumerate(self.teams):
             own = team.predict_all(x)

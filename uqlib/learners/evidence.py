@@ -47,9 +47,15 @@ class Features:
         waves = source.normal(size=(size, 256)) / columns**0.5
         if len(numbers):  # half of the waves run along one input each, to notice a gap in it
             waves[:, 128:] = 0
-            waves[np.resize(source.permutation(numbers), 128), range(128, 256)] = source.normal(size=128)
+            waves[np.resize(source.permutation(numbers), 128), range(128, 256)] = source.normal(
+                size=128
+            )
         waves /= np.sqrt(source.chisquare(TAILS, 256) / TAILS)  # Student-t: a Matérn kernel
-        parts = np.hstack([straight / columns**0.5, flags / 2]), waves, source.random(256) * 2 * np.pi
+        parts = (
+            np.hstack([straight / columns**0.5, flags / 2]),
+            waves,
+            source.random(256) * 2 * np.pi,
+        )
         return cls(*(part.astype(np.float32) for part in parts))
 
     def __call__(self, x: Array) -> Array:
@@ -104,7 +110,9 @@ class Evidence:
         features = max(ways, key=lambda own: _log_evidence(own(x[:1000]), y[:1000], weight[:1000]))
         scaled = features(x) * np.sqrt(weight / share)[:, None]
         counts, axes = linalg.eigh(scaled.T @ scaled)
-        own = cls(features, axes.astype(np.float32), counts.clip(0), _information(found, sd), least, y)
+        own = cls(
+            features, axes.astype(np.float32), counts.clip(0), _information(found, sd), least, y
+        )
         variance = own.variance(x)  # without its own row, by Sherman and Morrison
         return replace(own, scores=np.sort(variance / np.maximum(1 - weight * variance, 1e-9)))
 
@@ -114,7 +122,9 @@ class Evidence:
     def variance(self, x: Array) -> Array:
         """φᵀ A⁻¹ φ for the mean, whose w is 1/σ²: (rows,)."""
         parts = np.array_split(x, 1 + len(x) // 8192)
-        return np.concatenate([self._projected(own) ** 2 @ (1 / (1 + self.counts)) for own in parts])
+        return np.concatenate(
+            [self._projected(own) ** 2 @ (1 / (1 + self.counts)) for own in parts]
+        )
 
     def apply(self, found: Any, x: Array) -> Predictive:
         """The distribution at these inputs, with the counted spread in place of its own."""

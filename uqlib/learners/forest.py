@@ -51,9 +51,13 @@ class Trees:
         cells = np.repeat(row * (bins + 1), counts.reshape(-1, trees).sum(1)) + places[entries] + 1
         below = np.bincount(cells, shares[entries], row.size * (bins + 1)) / trees
         below = below.reshape(-1, bins + 1).cumsum(1)
-        right = np.searchsorted((below + 2 * row).ravel(), levels + 1e-6 + 2 * row) - row * (bins + 1)
+        right = np.searchsorted((below + 2 * row).ravel(), levels + 1e-6 + 2 * row) - row * (
+            bins + 1
+        )
         low, high = below[row, right - 1], below[row, right]
-        return self.edges[right - 1] + (levels - low) / (high - low) * np.diff(self.edges)[right - 1]
+        return (
+            self.edges[right - 1] + (levels - low) / (high - low) * np.diff(self.edges)[right - 1]
+        )
 
     def predict(self, x: Array) -> QuantileGrid:
         parts = (x[start : start + 1024] for start in range(0, len(x), 1024))  # to fit the cache

@@ -75,7 +75,12 @@ class Ridge(Learner):
             used, weight = np.resize(used, 3), np.ones(3)
         x, y, levels = rows.x[used], rows.y[used].astype(float), np.array(LEVELS)
         low, middle, high = np.quantile(y, [0, 0.5, 1])
-        ways = [(middle, 1e3), (low, middle - low), (low, (middle - low) / 8), (high, high - middle)]
+        ways = [
+            (middle, 1e3),
+            (low, middle - low),
+            (low, (middle - low) / 8),
+            (high, high - middle),
+        ]
         warps = [Asinh.fit(y, centre, max(scale, 0.01)) for centre, scale in ways]
         warped = np.column_stack([warp.apply(y) for warp in warps]).astype(float)
         varied = [c for c in rows.continuous or () if len(np.unique(x[:200, c])) > 4]

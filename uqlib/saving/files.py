@@ -41,7 +41,9 @@ def read(path: str | os.PathLike) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The header and arrays of a model file."""
     with open(path, "rb") as file:
         start = file.read(32)
-    foreign = ValueError(f"{path} is not a uqlib model file, or is damaged. Load one written by model.save.")
+    foreign = ValueError(
+        f"{path} is not a uqlib model file, or is damaged. Load one written by model.save."
+    )
     damaged = damage(path)
     if len(start) == 32 and not start[8:].startswith(b'{"__metadata__"'):
         raise foreign

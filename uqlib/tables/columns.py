@@ -42,7 +42,12 @@ def _kind(name: Any, values: pd.Series) -> str:
         inner = "" if kinds["date"] < rows else dtype.categories.inferred_type
         is_dated = inner.startswith(("date", "period"))
         return "date" if is_dated else "category" if kinds["number"] == rows else as_labels
-    if pd.api.types.infer_dtype(values) in ("integer", "floating", "mixed-integer-float", "boolean"):
+    if pd.api.types.infer_dtype(values) in (
+        "integer",
+        "floating",
+        "mixed-integer-float",
+        "boolean",
+    ):
         return _kind(name, values.astype(float))
     if kinds["code"] or (is_id and rows):
         return as_labels

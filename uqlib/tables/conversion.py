@@ -77,7 +77,9 @@ class _Column:
             if any(own.endswith("-") for own in self.shapes):
                 raw = re.sub(rb"\0([^\0]*\d)-\s*(?=\0|$)", rb"\0-\1", raw)
             cells: Any = raw[1:].translate(*plain).split(b"\0")
-            parts.append(np.fromiter(map(float, map(gaps.get, cells, cells) if gaps else cells), "d"))
+            parts.append(
+                np.fromiter(map(float, map(gaps.get, cells, cells) if gaps else cells), "d")
+            )
         whole = not gaps and not re.search(f"[{mark}{_POINT}eEi]", "".join(self.shapes))
         values = np.concatenate(parts)
         return values.astype(np.int64) if whole and np.abs(values).max() < 2**63 else values
@@ -116,7 +118,9 @@ class _Column:
         """Text, less the marks for a missing value that do not look like its other labels."""
         marks = cells.str.lower().isin(MISSING)
         real = ["Na", "Nan"] + ["-"] * bool((cells == "+").any())
-        if b"NA" in self.gaps and (b"" in self.gaps or cells[~marks].str.fullmatch("[A-Z]{2}").all()):
+        if b"NA" in self.gaps and (
+            b"" in self.gaps or cells[~marks].str.fullmatch("[A-Z]{2}").all()
+        ):
             real.append("NA")
         head = [tidy(own) or "" for own in self.chunks[0].split(END, 1000)[:1000]]
         numeric = [kind(re.sub(_DRESS, "", own)) == "number" or own[:1] == _STORED for own in head]

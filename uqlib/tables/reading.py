@@ -253,6 +253,8 @@ def read_table(
     table = convert([*last[:-1], (number, ["" if own == label else own for own in row])])
     bare = label and re.fullmatch(_TOTAL + r"\W*", label) and table.iloc[-1].isna().sum() > 1
     if bare or _adds_up(table, bool(label)):
-        warnings.warn(f"Row {number + 1} looks like a row of totals, and was left out.", stacklevel=2)
+        warnings.warn(
+            f"Row {number + 1} looks like a row of totals, and was left out.", stacklevel=2
+        )
         return convert(last[:-1])
     return convert(last) if label else table

@@ -36,7 +36,9 @@ def loosely(text: str) -> Any:
 
 def distinct(values: pd.Series) -> tuple[Array, list[str]]:
     """Each row's place among the distinct labels. The last label, "", is that of an empty cell."""
-    own = values.array if isinstance(values.dtype, pd.CategoricalDtype) else np.asarray(values.array)
+    own = (
+        values.array if isinstance(values.dtype, pd.CategoricalDtype) else np.asarray(values.array)
+    )
     try:
         places, found = pd.factorize(values.array if values.dtype.kind in "mM" else own)
     except TypeError:
