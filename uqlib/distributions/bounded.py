@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .base import Array, Predictive, Uncertainty, by_row, integrated_pinball
+from .composed import Transformed
+from .conformal import Calibrated
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Support:
         halves = np.diff(values, prepend=values[0], append=values[-1]) / 2
         others = y[~np.isin(y, values[piled])]
         spread = np.subtract(*np.quantile(others, [0.9, 0.1])) if len(others) else 0
-        rooms = spread * np.minimum(1, share / (1 - share + 1e-9))
+        rooms = spread * np.minimum(12, share / (1 - share + 1e-9))  # about as dense as the rest
         piles = np.column_stack([values, halves[:-1], halves[1:], rooms])[piled]
         return cls(float(low), float(high), piles.tolist())
 
@@ -84,7 +86,7 @@ def _natural(y: Array) -> list[float]:
 class Bounded(Predictive):
     """The distribution of a target whose continuous form, by ``support``, follows ``latent``.
 
-    The two spreads and the method's own parameters are those of ``latent``.
+    The method's own parameters are those of ``latent``.
     """
 
     latent: Predictive
@@ -104,7 +106,10 @@ class Bounded(Predictive):
 
     @property
     def uncertainty(self) -> Uncertainty:
-        return self.latent.uncertainty
+        if not self.support.piles:
+            return self.latent.uncertainty
+        own = self.latent.base if isinstance(self.latent, Calibrated) else self.latent
+        return Transformed(own, self.support.inverse).uncertainty
 
     def quantile(self, levels: ArrayLike) -> Array:
         return self.support.inverse(self.latent.quantile(levels))
@@ -119,12 +124,12 @@ class Bounded(Predictive):
         return self.support.inverse(self.latent.sample(n, random_state))
 
     def cdf(self, y: Array) -> Array:
-        y, support = by_row(y, self.uncertainty.aleatoric), self.support
+        y, support = by_row(y, self.latent.uncertainty.aleatoric), self.support
         inside = self.latent.cdf(support.apply(y, 1.0))
         return np.where(y < support.low, 0.0, np.where(y >= support.high, 1.0, inside))
 
     def crps(self, y: Array) -> Array:
-        return integrated_pinball(by_row(y, self.uncertainty.aleatoric), self._anywhere)
+        return integrated_pinball(by_row(y, self.latent.uncertainty.aleatoric), self._anywhere)
 
     def rescaled(self, shift: Any, scale: Any) -> "Bounded":
         low, high, piles = vars(self.support).values()

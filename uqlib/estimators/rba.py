@@ -23,9 +23,9 @@ class RBARegressor(VariationalRegressor):
     ``X`` is a table of at most 200 columns, or windows (rows, steps, inputs) of at most 200 steps.
     ``y`` may hold several targets; results then have an axis for them after the rows.
 
-    The network is trained on the ELBO. A Gaussian process on its features then makes the
-    prediction, and the validation rows set a global scale on its variance. The epistemic spread
-    need not grow away from the data, since LayerNorm bounds the features.
+    The network and a Gaussian process on its features are trained on one ELBO, and the validation
+    rows then set a global scale on the variance. Its own epistemic spread need not grow away from
+    the data, since LayerNorm bounds the features; with ``evidence="counted"`` it does.
 
     Parameters
     ----------
@@ -35,6 +35,16 @@ class RBARegressor(VariationalRegressor):
         The paper's three parts. ``False`` leaves one out.
     independent_targets
         Whether K_task is diagonal.
+    joint
+        ``False`` trains the network under a linear head, and fits the process afterwards.
+    propagation
+        How doubt about the weights reaches a prediction: ``"moments"`` in one more pass,
+        ``"jacobian"`` by linearising, or ``"samples"`` from ``n_samples`` draws.
+    global_scale
+        Match the validation rows' mean ``"absolute"`` z-score, or their mean of ``"squares"``,
+        which a few large errors inflate. ``None`` leaves the variance as trained.
+    n_frequencies
+        The learned sine and cosine pairs of each input. 0 leaves out this embedding of ours.
 
     Examples
     --------

@@ -31,6 +31,14 @@ _BAYESIAN = {
     r"scale": "GlobalScale",
     r"weight|bias|gain|log_kernel": "GaussianPosterior",
 }
+#: Every word in an array's name. The format's checksum leaves the names out.
+_WORDS = (
+    r"\d+|(weight|bias)\d*|attention|base_kernel|blocks|body|branch|embedding|feedforward|first|"
+    r"frequencies|gain|head|kernel|likelihood|log_(counts|kernel|prior_sd|sd)|(lower|upper)_bound|"
+    r"mean|network|noise(_covar)?|norm|output|points|position|(precision_)?root|process|project|"
+    r"raw_(lengthscale|noise|outputscale)(_constraint)?|reduce|residual|scale|scores|second|sharp|"
+    rf"stretch|tokenizer|warp|{_BUFFERS}"
+)
 
 
 def _part(kind: str, /, **state: Any) -> dict[str, Any]:
@@ -192,6 +200,8 @@ def describe(header: dict[str, Any], arrays: dict[str, Tensor]) -> dict[str, Any
     )
     if not re.fullmatch(f"({known})Regressor", header["class"]):
         raise ValueError(f"This file holds a {header['class']}, which format 1 does not have.")
+    if unknown := [n for n in arrays if not all(re.fullmatch(_WORDS, w) for w in n.split("."))]:
+        raise KeyError(unknown[0])
     file, encoding = _File(header, arrays), dict(header["encoding"])
     target = _part("Linear", shift=encoding.pop("y_shift"), scale=encoding.pop("y_scale"))
     return _part(

@@ -45,7 +45,8 @@ def fences(values: Array) -> list[float]:
     ordered = np.sort(values)
     low, high = ordered[[0, -1]]
     margin = (high - low) / 10
-    outer = [low - _reach(-ordered[::-1]), high + _reach(ordered)] if margin else [-np.inf, np.inf]
+    below, above = (8 * _reach(own) if margin else np.inf for own in (-ordered[::-1], ordered))
+    outer = [low - below, high + above]
     inner = max(low - margin, low / 3) if 0 < low < high else low - margin
     if low >= 0 and margin:  # such a column seldom goes far below zero
         outer[0] = max(outer[0], min(0, 2 * low - ordered[len(ordered) // 4]))
@@ -54,7 +55,7 @@ def fences(values: Array) -> list[float]:
 
 def is_many(count: int, rows: int, usual: float) -> bool:
     """Whether so many odd rows are well over their ``usual`` share."""
-    return count > rows * min(3 * usual + 0.02, (1 + usual) / 2)
+    return count > min(3 * usual * rows + min(5, rows / 50), rows * (1 + usual) / 2)
 
 
 def outside(values: Array, limits: list[float]) -> Array:
@@ -72,11 +73,13 @@ def unfamiliar(values: Array, fences: list[float], usual: float) -> Array | None
 
 def warn(notes: list[str], rows: int) -> None:
     """One warning for all columns. A few new gaps alone do not make rows unfamiliar."""
-    if notes:
-        only_gaps = all(note.endswith(NEW_GAPS) for note in notes)
+    if notes and all(note.endswith(NEW_GAPS) for note in notes):
+        cause = "so the intervals of those rows do not allow for the missing value"
+        warnings.warn(f"Column {'; '.join(notes)}, {cause}.", stacklevel=2)
+    elif notes:
         warnings.warn(
             f"Some of these {rows} row(s) are unlike the training rows, so their intervals may "
             f"cover less than they say: {'; '.join(notes)}. Check them, or fit on rows like them.",
-            UserWarning if only_gaps else UnfamiliarRowsWarning,
+            UnfamiliarRowsWarning,
             stacklevel=2,
         )
