@@ -70,6 +70,8 @@ def test_a_learner_that_could_memorise_its_rows_never_sees_those_that_judge_it()
 def test_a_learner_of_ones_own_makes_a_whole_estimator(tmp_path):
     model = uqlib.CrossFitRegressor(Line(), random_state=0)
     poor = {"check_regressors_train": "a line on one input is too poor a model"}
+    for kind in ("dense", "sparse"):
+        poor[f"check_sample_weight_equivalence_on_{kind}_data"] = "it gives folds that share copies"
     check_estimator(model, expected_failed_checks=poor)
     again = pickle.loads(pickle.dumps(model.fit(X, Y)))
     np.testing.assert_array_equal(again.predict_interval(X), model.predict_interval(X))

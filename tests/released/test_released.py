@@ -44,6 +44,7 @@ def test_no_constructor_has_a_say_in_a_saved_model(monkeypatch):
     for part in PARTS.values():
         if not hasattr(part, "from_state"):
             monkeypatch.setattr(part, "__init__", None)
+    monkeypatch.setattr(uqlib.chain.Chain, "distributions", lambda *_: iter([None]))  # its trial
     models = [uqlib.load(path) for path in FILES]
     monkeypatch.undo()
     for model, path in zip(models[::2], FILES[::2]):
