@@ -14,6 +14,9 @@ TASKS = Path(__file__).parents[1] / "book" / "search.yml"
 def terms(reference):
     """The page for each term, given the reference's pages."""
     found = {}
+    for title, (top, *_) in reference.items():  # a setting comes before a method's argument
+        for name, _, _ in top.arguments:
+            found.setdefault(name.lower(), f"book/api/{title}")
     for title, (top, *others) in reference.items():
         entries = [top, *others, *(member for own in (top, *others) for member in own.members)]
         names = [own.name for own in entries] + [row[0] for own in entries for row in own.arguments]

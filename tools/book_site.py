@@ -16,6 +16,8 @@ CONTENTS = """
     checks/*.js tests/*/*.json tests/**/*.py tests/**/saved/**/*.*
     benchmarks/*.py benchmarks/*.txt benchmarks/results/**/*.*
 """.split()  # noqa: SIM905
+#: Extensions that keep nothing from one page to the next as they are read, and do not say so.
+STATELESS = {"sphinx-mathjax-offline", "sphinx_jupyterbook_latex", "sphinx_multitoc_numbering"}
 
 
 def write_archive(path: Path, root: Path = ROOT) -> None:
@@ -37,12 +39,10 @@ def offer_archive(app, page, template, context, doctree):
 
 def share_pages(app, env, names):
     """Read and run the pages in two processes, where forking is safe."""
-    if sys.platform == "linux":
+    for name in app.extensions.keys() & STATELESS:
+        app.extensions[name].parallel_read_safe = True
+    if sys.platform == "linux" and all(own.parallel_read_safe for own in app.extensions.values()):
         app.parallel = 2
-        # These do nothing while a page is read or written, and do not say so.
-        for name in ("sphinx-mathjax-offline", "sphinx_multitoc_numbering"):
-            if extension := app.extensions.get(name):
-                extension.parallel_read_safe = extension.parallel_write_safe = True
         # Each process takes a run of this list, and the chapters that execute are neighbours.
         names[:] = [name for start in range(4) for name in names[start::4]]
 
