@@ -21,14 +21,15 @@ parts:
       - file: notebooks/guide/pytorch
   - caption: Evidential quantile regression
     chapters:
+      - file: book/deqr
       - file: notebooks/deqr/quantiles
       - file: notebooks/deqr/student_t
       - file: notebooks/deqr/uncertainty
+      - file: notebooks/deqr/regularization
       - file: notebooks/deqr/table1
       - file: notebooks/deqr/table2
       - file: notebooks/deqr/search
       - file: notebooks/deqr/disentanglement
-      - file: notebooks/deqr/regularization
       - file: notebooks/deqr/limits
       - file: notebooks/deqr/depth
       - file: notebooks/deqr/pretrained
@@ -48,6 +49,7 @@ parts:
       - file: notebooks/rba/side_by_side
   - caption: Reference
     chapters:
+      - file: book/verdicts
       - file: book/errata
       - file: book/notation
       - file: book/install

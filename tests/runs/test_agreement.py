@@ -79,6 +79,12 @@ def test_the_authors_runs_give_the_printed_means_and_see_past_the_rounding():
     assert verdict(*cell, tilted_loss=1.21 * theirs.value) == "differs"
 
 
+def test_a_run_of_the_authors_without_a_score_is_left_out():
+    ours = pd.DataFrame({"dataset": "protein", "method": "evidential_quantile"}, index=[0, 1])
+    judged = runs.judge(ours.assign(tilted_loss=[0.75, 0.751]), "deqr", "Table 2").iloc[0]
+    assert (judged.distinct, round(judged.theirs, 2), judged.verdict) == (18, 0.76, "agrees")
+
+
 def test_every_reported_score_has_a_margin():
     assert all(margin(metric, 0.5) >= 0 for metric in runs.reported().metric.unique())
     with pytest.raises(ValueError, match="No margin"):

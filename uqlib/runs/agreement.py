@@ -57,7 +57,8 @@ def authors_runs(item: str | None = None) -> pd.DataFrame:
     """The DEQR authors' own scores for Tables 1 and 2, with a row for each score and seed.
 
     They are by Hüttel, Rodrigues and Pereira, from the results in
-    github.com/fbohu/evidential-quantile-regression at commit 920746e.
+    github.com/fbohu/evidential-quantile-regression at commit 920746e. A few have no score (NaN),
+    and the paper's means leave those out, as :func:`judge` does.
 
     Parameters
     ----------
@@ -161,7 +162,7 @@ def judge(
     >>> judge(ours, "rba", "Fig. 2").verdict.item()  # theirs is 0.972
     'differs'
     """
-    public = authors_runs().groupby(_KEYS)["value"] if paper == "deqr" else ()
+    public = authors_runs().dropna().groupby(_KEYS)["value"] if paper == "deqr" else ()
     theirs, rows = {key: values.to_numpy() for key, values in public}, []
     for claim in reported(paper, item).to_dict("records"):
         own = runs[(runs["dataset"] == claim["dataset"]) & (runs["method"] == claim["method"])]

@@ -1,4 +1,24 @@
-"""Methods against one another, over the same seeds or splits."""
+"""Methods against one another, over the same seeds or splits.
+
+Parameters
+----------
+first, second
+    One result for each run, in the same order.
+runs
+    A row for each ``method`` and ``seed``.
+metric
+    The column to compare.
+method
+    The method to set against each other one.
+words
+    A result of :func:`contrast`.
+names
+    The name to show for each method.
+columns
+    Maps each column to its title.
+by
+    The columns that tell the table's rows apart.
+"""
 
 from collections.abc import Mapping
 

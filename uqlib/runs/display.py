@@ -114,13 +114,16 @@ def agreement_table(judged: pd.DataFrame) -> str:
         digits = max(0, 1 - int(np.floor(np.log10(row["margin"])))) if row["margin"] else 0
         number = f",.{digits}f"
         gap = format(Estimate(row["difference"], row["low"], row["high"]), "+" + number)
-        printed = row["paper"] if pd.isna(row["distinct"]) else format(row["theirs"], number)
+        as_printed = pd.isna(row["distinct"]) and row["margin"]
+        printed = row["paper"] if as_printed else format(row["theirs"], number)
         rows.append(
             [
                 ", ".join(_label(row[key]) for key in keys),
                 printed.replace("-", "−"),
                 format(row["mean"], number).replace("-", "−"),
-                f"{gap}, margin {row['margin']:{number}}" if row["margin"] else gap.split()[0],
+                f"{gap}, margin {row['margin']:{number}}"
+                if row["margin"]
+                else f"{row['difference']:,.0f}",
                 row["verdict"].partition(":")[0],
             ]
         )
@@ -136,7 +139,8 @@ class Claim:
     Parameters
     ----------
     item
-        Where the paper says it, such as ``"Fig. 3"``. An item may have several claims.
+        Where the paper says it, such as ``"Fig. 3"``. An item may have several claims. A test of
+        our own is ``"Beyond the paper"``, and the scorecard does not count it.
     statement
         What the paper says, in our words.
     test
@@ -195,7 +199,10 @@ def score_card(
         entry["findings"] = rows
         text = markdown_table(["", "the paper", "we found", "verdict"], rows)
     else:
-        entry["claims"] = [asdict(claim) for claim in findings]
+        entry["claims"] = [
+            {key: " ".join(words.split()) for key, words in asdict(claim).items()}
+            for claim in findings
+        ]
         text = "\n\n".join(
             f"**{SIGNS[own.verdict]} {own.verdict.capitalize()}.** "
             f"{as_text(own.statement)} ({as_text(own.item)})\n\n"

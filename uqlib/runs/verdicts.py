@@ -1,4 +1,28 @@
-"""Our runs beside a paper's numbers, with a verdict applied by rule."""
+"""The papers' numbers, and a lenient comparison with them.
+
+The book's verdicts come from :func:`judge`, which noisy runs cannot pass.
+
+Parameters
+----------
+paper
+    ``"deqr"`` or ``"rba"``.
+item
+    One or more figures or tables, such as ``"Table 2"``.
+runs
+    A row for each run, with the columns ``dataset`` and ``method`` and one for each metric.
+not_comparable
+    Maps a metric to what differs: the data, the definition or the hardware.
+ours
+    One result for each of our runs.
+claim
+    A row of :func:`reported`.
+comparison
+    A table from :func:`compare`. :func:`tally` also takes one from :func:`judge`.
+deviations
+    How many standard deviations follow the ±.
+*parts
+    Whether each part of a claim came true.
+"""
 
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -73,8 +97,6 @@ def compare(
 ) -> pd.DataFrame:
     """One row for each reported number that ``runs`` measured, with ours and the verdict.
 
-    ``runs`` has the columns ``dataset`` and ``method``, and one for each metric.
-    ``not_comparable`` maps a metric to what differs: the data, the definition or the hardware.
     ``distance`` is from the paper's figure to our mean, where ±1 is the edge of "reproduced".
     """
     rows = []
