@@ -2,7 +2,8 @@
 
 Take a quantile to be linear in features φ(x), with standard normal weights. A row tells
 w = f² / (q (1 − q)) about its q-quantile, where f is the density there. So the weights have the
-precision A = I + Σ w φ φᵀ, and the quantile at x has the variance φ(x)ᵀ A⁻¹ φ(x).
+precision A = I + Σ w φ φᵀ, and the quantile at x has the variance φ(x)ᵀ A⁻¹ φ(x). A network is
+not at its optimum, so the square of the Newton step that the same rows ask for is added to that.
 
 Evidence from a Gram matrix follows the last-layer Laplace approximation and SNGP (Liu et al. 2020);
 Natural Posterior Networks (Charpentier et al. 2022) take it from a density instead.
@@ -22,6 +23,8 @@ from .base import Predictor, Rows
 
 #: The waves' length scales, in standard deviations of the inputs. The likeliest is taken.
 LENGTHS = (0.125, 0.25, 0.5, 1.0, 2.0)
+#: The last few waves keep this short length, since smooth data do not show that a gap is smooth.
+ROUGH, ROUGH_WAVES = 0.3, 64
 #: At most this many rows are counted, each standing for its share of the rest.
 MOST_ROWS = 30_000
 
@@ -50,7 +53,7 @@ class Features:
             waves[np.resize(source.permutation(numbers), 128), range(128, 256)] = source.normal(
                 size=128
             )
-        waves /= np.sqrt(source.chisquare(TAILS, 256) / TAILS)  # Student-t: a Matérn kernel
+        waves /= np.sqrt(source.chisquare(5, 256) / 5)  # Student-t: a Matérn kernel
         parts = (
             np.hstack([straight / columns**0.5, flags / 2]),
             waves,
@@ -58,13 +61,15 @@ class Features:
         )
         return cls(*(part.astype(np.float32) for part in parts))
 
+    def at(self, length: float) -> "Features":
+        lengths = np.where(np.arange(256) < 256 - ROUGH_WAVES, length, ROUGH).astype(np.float32)
+        return replace(self, frequencies=self.frequencies / lengths)
+
     def __call__(self, x: Array) -> Array:
         x = x.reshape(len(x), -1)
         waves = np.cos(x @ self.frequencies + self.phases) * (2 / len(self.phases)) ** 0.5
         return np.hstack([np.ones((len(x), 1)), x @ self.straight, waves])
 
-
-TAILS = 5
 
 
 def _log_evidence(features: Array, y: Array, weight: Array) -> float:
@@ -83,6 +88,14 @@ def _information(found: Predictive, sd: Array) -> Array:
     return (norm.pdf(z) / slopes.clip(0.1, 10)) ** 2 / (levels * (1 - levels))
 
 
+def _pulls(found: Any, y: Array, sd: Array, information: Array) -> Array:
+    """σ times the slope of each row's log-likelihood in its own prediction: (rows, levels)."""
+    if not isinstance(found, QuantileGrid):
+        return ((y - found.prediction) / sd)[:, None]
+    q = found.levels
+    return (q - (y[:, None] < found.values)) * np.sqrt(information / (q * (1 - q)))
+
+
 @dataclass
 class Evidence:
     """Σ φ φᵀ / σ² over the training rows, as its eigenvectors and eigenvalues."""
@@ -91,6 +104,7 @@ class Evidence:
     axes: Array
     counts: Array
     information: Array  #: σ² w, for each level
+    step: Array  #: Newton's, along the axes, for each level
     least_sd: float
     scores: Array  #: the sorted variances of ordinary rows that were not counted
 
@@ -105,19 +119,21 @@ class Evidence:
         found = predictor.predict(x)
         sd = found.uncertainty.aleatoric
         weight = weight / np.maximum(sd, least := max(1e-4, 0.2 * float(np.median(sd)))) ** 2
-        drawn = Features.draw(rows, source)
-        ways = [replace(drawn, frequencies=drawn.frequencies / length) for length in LENGTHS]
+        ways = map(Features.draw(rows, source).at, LENGTHS)
         features = max(ways, key=lambda own: _log_evidence(own(x[:1000]), y[:1000], weight[:1000]))
         scaled = features(x) * np.sqrt(weight / share)[:, None]
         counts, axes = linalg.eigh(scaled.T @ scaled)
-        own = cls(
-            features, axes.astype(np.float32), counts.clip(0), _information(found, sd), least, y
-        )
+        counts, information = counts.clip(0), _information(found, sd)
+        pull = axes.T @ (scaled.T @ _pulls(found, y, sd, information)) / share**0.5
+        if getattr(predictor, "calibrator", None):  # rows that it did not fit have corrected it
+            pull[:] = 0
+        step = pull / (1 + np.outer(counts, information))
+        own = cls(features, axes.astype(np.float32), counts, information, step, least, y)
         variance = own.variance(x)  # without its own row, by Sherman and Morrison
         return replace(own, scores=np.sort(variance / np.maximum(1 - weight * variance, 1e-9)))
 
     def _projected(self, x: Array) -> Array:
-        return self.features(x) @ self.axes
+        return self.features(x).astype(np.float32) @ self.axes
 
     def variance(self, x: Array) -> Array:
         """φᵀ A⁻¹ φ for the mean, whose w is 1/σ²: (rows,)."""
@@ -128,7 +144,8 @@ class Evidence:
 
     def apply(self, found: Any, x: Array) -> Predictive:
         """The distribution at these inputs, with the counted spread in place of its own."""
-        variance = self._projected(x) ** 2 @ (1 / (1 + np.outer(self.counts, self.information)))
+        along, shrunk = self._projected(x), 1 / (1 + np.outer(self.counts, self.information))
+        variance = along**2 @ shrunk + (along @ self.step) ** 2
         if isinstance(found, Normal):
             return replace(found, epistemic=np.sqrt(variance[:, 0]))
         if isinstance(found, EvidentialQuantiles):  # Eq. 11, solved for ν
