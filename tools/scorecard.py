@@ -1,71 +1,133 @@
 """Write book/scorecard.md from the verdicts that the chapters computed from their records."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import nbformat
 import pandas as pd
 
 from uqlib import runs
-from uqlib.runs.display import markdown_table
+from uqlib.runs.display import SIGNS, as_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "book" / "scorecard.md"
 PAPERS = {"deqr": "Deep evidential quantile regression", "rba": "Residual Bayesian attention"}
+OURS = "Beyond the paper"
+#: Each verdict's plural, and the verdict on a claim whose sign and colour it takes.
+WORDS = {
+    "holds": ("hold", "holds"),
+    "agrees": ("agree", "holds"),
+    "fails": ("fail", "fails"),
+    "differs": ("differ", "fails"),
+    "undecided": ("undecided", "undecided"),
+    "not tested": ("not tested", "not tested"),
+    "not comparable": ("not comparable", "not tested"),
+}
+COLOURS = {"holds": "success", "fails": "danger", "undecided": "warning", "not tested": "dark"}
 OPENING = """\
 <!-- Written by tools/scorecard.py. To change it, change a chapter and run make reproduce. -->
 # Scorecard
 
-Every figure and table of both papers, with what it claims and what we found. Each links to its \
-chapter, whose code decides the verdict. A claim in words is *reproduced* if every part of it came \
-true. A number is judged by [one rule](runs.md#verdicts), and ours is a mean ± two standard \
-deviations (one in DEQR's Table 1, [as theirs is](errata.md)).
+What became of both papers' claims and numbers, by [one rule](verdicts.md). *Undecided* means that \
+our runs could not tell, and brackets hold a 95% interval.
 """
 
 
-def entries() -> list[dict]:
-    """What each chapter's ``runs.score_card`` left in its output, with a link to the chapter."""
+def entries(root: Path = ROOT) -> list[dict]:
+    """What each chapter's ``runs.score_card`` left in its output, with the chapter's path."""
     return [
-        output.metadata.scorecard | {"link": f"../{path.relative_to(ROOT).as_posix()}"}
-        for path in sorted(ROOT.glob("notebooks/*/*.ipynb"))
+        output.metadata.scorecard | {"chapter": path.relative_to(root).as_posix()}
+        for path in sorted(root.glob("notebooks/*/*.ipynb"))
         for cell in nbformat.read(path, 4).cells
         for output in cell.get("outputs", ())
-        if "scorecard" in output.get("metadata", {})
+        if "claims" in output.get("metadata", {}).get("scorecard", {})
     ]
+
+
+def in_order(item: str) -> tuple[bool, str, int]:
+    kind, number = re.match(r"(\D*)(\d*)", item).groups()
+    return item == OURS, kind, int(number or 0)
+
+
+def claims(found: list[dict], paper: str) -> list[dict]:
+    own = [
+        claim | {"chapter": entry["chapter"], "scale": entry["scale"]}
+        for entry in found
+        if entry["paper"] == paper
+        for claim in entry["claims"]
+    ]
+    return sorted(own, key=lambda claim: in_order(claim["item"]))
 
 
 def numbers(found: list[dict], paper: str) -> pd.DataFrame:
     rows = [row for entry in found if entry["paper"] == paper for row in entry["numbers"]]
-    return pd.DataFrame(rows).astype({"sd": float})
+    return pd.DataFrame(rows, columns=None if rows else ["item", "verdict"])
 
 
-def in_order(item: str) -> tuple[str, int]:
-    kind, number = item.split()
-    return kind, int(number)
+def badge(verdict: str, count: int | None = None) -> str:
+    plural, kind = WORDS[verdict]
+    words = verdict if count is None else f"{count} {plural if count > 1 else verdict}"
+    return f"{{bdg-{COLOURS[kind]}}}`{SIGNS[kind]} {words}`"
 
 
-def page() -> str:
-    found, parts = entries(), [OPENING]
+def tally(verdicts: Iterable[str]) -> str:
+    counts = Counter(verdict.partition(":")[0] for verdict in verdicts)
+    return " ".join(badge(word, counts[word]) for word in WORDS if word in counts)
+
+
+def link(claim: dict) -> str:
+    """A figure's name is a target of the whole book, and a heading only of its chapter."""
+    evidence = claim["evidence"]
+    target = f"../{claim['chapter']}{evidence}" if evidence[0] == "#" else f"#{evidence}"
+    return f"[See the evidence]({target})"
+
+
+def summary(paper: str, said: list[dict], cells: pd.DataFrame) -> str:
+    """The tally and the headlines, between marks by which the part's own page includes them."""
+    theirs = [claim["verdict"] for claim in said if claim["item"] != OURS]
+    lines = [
+        f"- {badge(claim['verdict'])} {as_text(claim['headline'])} {link(claim)}."
+        for claim in said
+        if claim["headline"]
+    ]
+    return "\n\n".join(
+        [
+            f"<!-- {paper} -->",
+            f"**Its {len(theirs)} claims:** {tally(theirs)}",
+            f"**Its {len(cells)} numbers:** {tally(cells['verdict'])}",
+            "\n".join(lines),
+            "<!-- end -->\n",
+        ]
+    )
+
+
+def card(claim: dict) -> str:
+    text = {key: as_text(words) for key, words in claim.items()}
+    item = "" if claim["item"] == OURS else f"{text['item']}. "
+    return (
+        f":::{{card}}\n:margin: 2 2 0 0\n:shadow: none\n"
+        f"{badge(claim['verdict'])} **{item}{text['statement']}**\n\n"
+        f"*Test:* {text['test']}\n\n"
+        f"*Found:* {text['figure']} {link(claim)} ({text['scale']}).\n:::\n"
+    )
+
+
+def page(root: Path = ROOT) -> str:
+    found, top, rest = entries(root), [OPENING], []
     for paper, title in PAPERS.items():
-        claims = {
-            item: [f"[{item.replace(' ', '&nbsp;')}]({entry['link']})", *words, entry["scale"]]
-            for entry in found
-            if entry["paper"] == paper
-            for item, *words in entry["findings"]
-        }
-        header = ["", "the paper", "we found", "verdict", "ran at"]
-        rows = [claims[item] for item in sorted(claims, key=in_order)]
-        own = numbers(found, paper)
-        parts += [f"## {title}\n", markdown_table(header, rows) + "\n"]
-        parts.append(f"Its {len(own)} reported numbers: {runs.tally(own)}.\n")
-        for item in sorted(set(own["item"]), key=in_order):
-            cells = own[own["item"] == item]
-            labels = cells[["dataset", "method", "metric"]].replace("_", " ", regex=True)
-            beside = runs.side_by_side(cells, 1 if (paper, item) == ("deqr", "Table 1") else 2)
-            rows = [(*a, *b) for a, b in zip(labels.values, beside.values)]
-            header = ["data", "method", "score", "theirs", "ours", "runs", "verdict"]
-            table = markdown_table(header, rows)
-            parts.append(f":::{{dropdown}} {item}: {runs.tally(cells)}\n{table}\n:::\n")
-    return "\n".join(parts)
+        said, cells, name = claims(found, paper), numbers(found, paper), paper.upper()
+        top += [f"## {title} ({name})\n", summary(paper, said, cells)]
+        rest += [f"## {name}'s claims\n", *(card(own) for own in said if own["item"] != OURS)]
+        if ours := [card(own) for own in said if own["item"] == OURS]:
+            rest += ["### Our own tests\n", "The tally leaves these out.\n", *ours]
+        rest.append(f"## {name}'s numbers\n")
+        for item in sorted(set(cells["item"]), key=in_order):
+            own = cells[cells["item"] == item]
+            table = runs.agreement_table(own)
+            rest.append(f":::{{dropdown}} {as_text(item)}: {runs.tally(own)}\n{table}\n:::\n")
+    return "\n".join(top + rest)
 
 
 if __name__ == "__main__":

@@ -1,59 +1,87 @@
 """The figures and phrases that both depth chapters draw from their records."""
 
-import functools
-import timeit
-
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
-import uqlib
 from depth_scores import two_of
 from uqlib import plots
 
 METHODS = ["dropout", "ensemble", "evidential_quantile"]
-EDGES = {"depth_edges": "follows depth edges", "photo_edges": "follows photo edges"}
-EDGES |= {"ause": "AUSE, epistemic", "ause_width": "AUSE, band width"}
+SCENES = ["room 1", "room 2", "road"]
+EDGES = {"depth_edges": "with depth edges", "photo_edges": "with photo edges"}
 
 
-def draw(results, scene, photo=None):
-    """Each method's quantiles and spread on the recorded images of one scene."""
-    rows = {}
-    for method, run in results.iterrows():
-        row = {} if photo is None else {"photo": photo}
-        for number, (low, high, spread) in enumerate(np.array(run[f"{scene}_maps"]), 1):
-            maps = {"5%": np.log(low.clip(0.1)), "95%": np.log(high.clip(0.1))}
-            maps |= {"error": run.error_maps[number - 1]} if scene == "indoors" else {}
-            maps |= {"epistemic": spread}
-            prefix = f"{number}: " if photo is None else ""
-            row |= {prefix + name: own for name, own in maps.items()}
-        rows[plots.NAMES[method].replace(" ", "\n")] = row
-    ranges = {}
-    for name in (name for name in row if "%" in name):  # the methods share a quantile's scale
-        ranges[name] = tuple(np.percentile([own[name] for own in rows.values()], [1, 99]))
-    plots.maps(rows, ranges)
+def scenes(run):
+    """The 5% quantile, the 95% and its spread, for two rooms and a road."""
+    return np.array([*run.indoors_maps, run.road_maps[0]])
+
+
+def draw_columns(columns, colours, label):
+    """A column of maps under each title, with a colour bar for each column."""
+    figure, axes = plt.subplots(3, 3, figsize=(6.4, 5.6))
+    for column, (title, maps) in zip(axes.T, columns.items()):
+        low, high = np.percentile(maps, [1, 99])
+        for ax, own in zip(column, maps):
+            image = ax.imshow(own, colours, vmin=low, vmax=high)
+        for ax in column[len(maps) :]:
+            ax.text(0.5, 0.5, "not measured", ha="center", va="center")
+        look = dict(location="bottom", aspect=11, pad=0.02, shrink=0.85)
+        figure.colorbar(
+            image, ax=column, ticks=MaxNLocator(3), label=label, **look
+        )
+        column[0].set_title(title)
+    plt.setp(axes, xticks=[], yticks=[], frame_on=False)
+    for ax, name in zip(axes[:, 0], SCENES):
+        ax.set_ylabel(name)
+
+
+def draw_band(run, test):
+    """One method's two quantiles, on either side of the true disparity."""
+    low, high, _ = scenes(run).swapaxes(0, 1)
+    truth = test.disparity[two_of(len(test))]
+    columns = {"5% quantile": low, "The truth": truth, "95% quantile": high}
+    draw_columns(columns, "viridis", "disparity: far to near")
+
+
+def draw_spreads(results):
+    columns = {
+        plots.NAMES[method]: scenes(results.loc[method])[:, 2]
+        for method in METHODS
+    }
+    draw_columns(columns, "magma", "epistemic spread")
 
 
 def show_photos(test, road):
-    test, road = test[two_of(len(test))], road[two_of(len(road))]
-    shown = enumerate(zip(test.photos, test.disparity, road.photos), 1)
-    names = ["indoors", "disparity", "road"]
-    plots.maps({f"image {number}": dict(zip(names, own)) for number, own in shown}, {})
+    photos = [*test.photos[two_of(len(test))], road.photos[0]]
+    _, axes = plt.subplots(1, 3, figsize=(7, 2.2))
+    for ax, photo, name in zip(axes, photos, SCENES):
+        ax.imshow(photo)
+        ax.set(title=name, xticks=[], yticks=[])
 
 
 def draw_detection(results):
-    entropy = {
-        method: {"indoors": run.indoors_entropy, "road": run.road_entropy}
-        for method, run in results.iterrows()
-    }
-    plots.detection(entropy, "mean entropy (nats)")
-
-
-def relative_times(one, evidential, x):
-    """Five dropout passes, five members, and the evidential network, over the last one's time."""
-    calls = [([one], x, 5), ([one] * 5, x), ([evidential], x)]
-    work = [functools.partial(uqlib.predict_pixels, *call) for call in calls]
-    seconds = np.min([[timeit.timeit(own, number=1) for own in work] for _ in range(5)], 0)
-    return seconds / seconds[-1]
+    """Histograms of the images' entropies, indoors and on the road."""
+    _, axes = plt.subplots(3, figsize=(6, 4.6))
+    for ax, method in zip(axes, METHODS):
+        run = results.loc[method]
+        look = dict(
+            bins=25, density=True, alpha=0.7, histtype="stepfilled", lw=0
+        )
+        ax.hist(run.indoors_entropy, color="0.6", label="indoors", **look)
+        ax.hist(
+            run.road_entropy, color=plots.COLOURS[method], label="road", **look
+        )
+        ax.set(yticks=[], ylabel="density")
+        ax.set_title(
+            f"{plots.NAMES[method]}: AUROC {run.auroc:.2f}", loc="left"
+        )
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set_xlabel("an image's mean entropy (nats)")
 
 
 def listed(values, form):
-    return ", ".join(f"{plots.NAMES[m].lower()} {value:{form}}" for m, value in values.items())
+    return ", ".join(
+        f"{plots.NAMES[method].lower()} {values[method]:{form}}"
+        for method in METHODS
+    )
