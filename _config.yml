@@ -10,6 +10,7 @@ execute:
   timeout: 600
   stderr_output: remove
   exclude_patterns:
+    - notebooks/beyond/*
     - notebooks/deqr/table*
     - notebooks/deqr/uncertainty*
     - notebooks/deqr/search*

@@ -47,6 +47,11 @@ parts:
       - file: notebooks/rba/repeats
       - file: notebooks/rba/yacht
       - file: notebooks/rba/side_by_side
+  - caption: Beyond the papers
+    chapters:
+      - file: notebooks/beyond/evidence
+      - file: notebooks/beyond/labelling
+      - file: notebooks/beyond/drift
   - caption: Reference
     chapters:
       - file: book/verdicts

@@ -1,4 +1,4 @@
-"""The interval benchmark's results, as the tables in the chapter "Which method?"."""
+"""The interval benchmarks' results, as the tables in the chapter "Which method?"."""
 
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from uqlib.runs.display import markdown_table
 HERE = Path(__file__).parent
 CHAPTER = HERE.parent / "notebooks" / "guide" / "which_method.ipynb"
 MARK = "<!-- Written by benchmarks/head_to_head.py -->"
-PEERS = {"ngboost": "NGBoost", "catboost_conformal": "CatBoost", "lightgbm_cqr": "LightGBM"}
+PEERS = ["ngboost", "catboost_conformal", "lightgbm_cqr"]
+RIVALS = {"catboost": "CatBoost", "lightgbm": "LightGBM", "forest": "forest", "linear": "ridge"}
 CROSS = ["catboost_cross_gaussian", "catboost_cross_quantile"]
 
 
@@ -25,51 +26,87 @@ def markdown(columns):
     return markdown_table(table.columns, table.to_numpy())
 
 
-def text():
-    runs = pd.concat(map(pd.read_csv, sorted(HERE.glob("results/intervals/*.csv"))))
-    order = sorted(set(runs.dataset), key=lambda name: (name not in UCI, name))
-    mean = runs.groupby(["dataset", "method"]).mean().unstack().loc[order]
-    score, seconds, rmse = mean.interval_score, mean.seconds, mean.rmse
-    cross, ours = score[CROSS].min(axis=1), runs[runs.method == "interval"].groupby("dataset")
-    ratios = {
-        "ours / best of the three": score.interval / score[list(PEERS)].min(axis=1),
-        "ours / cross-fitted": score.interval / cross,
+def geometric(ratios):
+    return np.exp(np.log(ratios).mean())
+
+
+def runs_of(folder):
+    return pd.concat(map(pd.read_csv, sorted(HERE.glob(f"results/{folder}/*.csv"))))
+
+
+def real_tables():
+    runs = runs_of("tables")
+    mean = runs.groupby(["table", "method"]).mean().unstack()
+    score, pinball, ours = mean.interval_score, mean.pinball, mean.xs("interval", axis=1, level=1)
+    rivals = score.drop(columns="interval")
+    ratio = (score.interval / rivals.min(axis=1)).sort_values()
+    losses = pinball.interval / pinball[rivals.columns].min(axis=1)
+    table = {
+        "interval score / best peer's": ratio.map("{:.2f}".format),
+        "best peer": rivals.idxmin(axis=1).map(RIVALS),
+        "pinball / best peer's": losses.map("{:.2f}".format),
+        "coverage": ours.coverage.map("{:.1%}".format),
     }
-    scores = {"ours": score.interval, **{name: score[key] for key, name in PEERS.items()}}
-    scores = {k: v.map(digits) for k, v in (scores | {"cross-fitted": cross}).items()}
-    first = markdown(scores | {name: own.map("{:.2f}".format) for name, own in ratios.items()})
+    alone = geometric(rivals.div(rivals.min(axis=1), axis=0))
+    slower = ours.seconds.median() / mean.seconds.catboost.median()
+    return f"""\
+As a geometric mean over the {len(ratio)} tables, our 90% interval score is \
+**{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. Nobody knows the \
+best peer beforehand: each one alone scores {alone.min():.2f} to {alone.max():.2f}. Our pinball \
+loss is {geometric(losses):.2f} of the best, and our mean coverage {ours.coverage.mean():.1%}. The \
+median fit takes {ours.seconds.median():.1f} s on one core, {slower:.1f} times CatBoost's.
 
-    margin = (2 * np.sqrt(0.9 * 0.1 / ours.test_rows.sum()))[order]
-    held, slower = mean.coverage, seconds.interval / seconds.ngboost
-    coverage = held.interval.map("{:.1%}".format) + margin.map(" ± {:.1%}".format)
-    accuracy = rmse.interval / rmse.drop(columns="interval").min(axis=1)
-    second = {
-        "our coverage": coverage,
-        "NGBoost's coverage": held.ngboost.map("{:.1%}".format),
-        "our RMSE / best trees'": accuracy.map("{:.2f}".format),
-        "our fit (s)": seconds.interval.map("{:.0f}".format),
-        "our time / NGBoost's": slower.map("{:.1f}".format),
-        "our time / LightGBM's": (seconds.interval / seconds.lightgbm_cqr).map("{:.0f}".format),
+{markdown({key: own[ratio.index] for key, own in table.items()})}"""
+
+
+def uci_sets():
+    mean = runs_of("intervals").groupby(["dataset", "method"]).mean().unstack()
+    mean = mean.loc[sorted(mean.index, key=lambda name: (name not in UCI, name))]
+    score = mean.interval_score
+    ratio, cross = (score.interval / score[own].min(axis=1) for own in (PEERS, CROSS))
+    table = {
+        "our interval score": score.interval.map(digits),
+        "ours / best of the three": ratio.map("{:.2f}".format),
+        "ours / cross-fitted": cross.map("{:.2f}".format),
+        "our coverage": mean.coverage.interval.map("{:.1%}".format),
     }
-    uci = score.index.isin(UCI)
-    three, fitted = (np.exp(np.log(own[uci]).mean()) for own in ratios.values())
-    return f"""{MARK}
-The interval scores:
+    nine = ratio[list(UCI)]
+    return f"""\
+Over the {len(nine)} sets from boston to yacht, the geometric mean of the first ratio is \
+{geometric(nine):.2f}. Without naval it is {geometric(nine.drop("naval")):.2f}, and on the three \
+others that played no part in the design, {geometric(nine[["energy", "protein", "wine"]]):.2f}.
 
-{first}
+{markdown(table)}"""
 
-Over the {uci.sum()} sets from {order[0]} to {order[uci.sum() - 1]}, the geometric mean of our \
-ratio is **{three:.2f}** against the best of the three, and **{fitted:.2f}** against cross-fitted \
-CatBoost. Our median fit takes {slower[uci].median():.2f} times NGBoost's.
 
-Next come coverage, with two standard errors, the error of the point prediction, and processor \
-time on one thread.
+def texts():
+    return [f"{MARK}\n{own()}" for own in (real_tables, uci_sets)]
 
-{markdown(second)}"""
+
+def draw():
+    from uqlib.plots import plt, use_style  # only this needs matplotlib
+
+    score = runs_of("tables").pivot_table("interval_score", "table", "method")
+    ratios = score[list(RIVALS)].div(score.interval, axis=0)
+    ratios = ratios.loc[ratios.min(axis=1).sort_values().index]
+    use_style()
+    figure, ax = plt.subplots(figsize=(6, 5))
+    for (key, name), marker in zip(RIVALS.items(), "os^D"):
+        ax.semilogx(ratios[key], ratios.index, marker, markersize=5, alpha=0.8, label=name)
+    ax.axvline(1, color="k", linewidth=1)
+    ax.set_xticks([1, 1.25, 1.5, 2, 3, 4], ["1", "1.25", "1.5", "2", "3", "4"])
+    ax.minorticks_off()
+    ax.grid(axis="y", color="0.93")
+    ax.set_xlabel("the peer's interval score / ours")
+    ax.legend(loc="lower right")
+    with plt.rc_context({"svg.hashsalt": "uqlib"}):
+        figure.savefig(HERE.parent / "book" / "static" / "peers.svg", metadata={"Date": None})
 
 
 def publish():
+    draw()
     notebook = nbformat.read(CHAPTER, 4)
-    (cell,) = (cell for cell in notebook.cells if cell.source.startswith(MARK))
-    cell.source = text()
+    cells = [cell for cell in notebook.cells if cell.source.startswith(MARK)]
+    for cell, text in zip(cells, texts(), strict=True):
+        cell.source = text
     nbformat.write(notebook, CHAPTER)

@@ -102,7 +102,7 @@ def test_only_chapters_that_could_differ_run_again_on_the_stand_in_gpu():
 
 def test_the_head_to_head_table_is_that_of_the_benchmark():
     tool = runpy.run_path(str(ROOT / "benchmarks" / "head_to_head.py"))
-    assert tool["text"]() in [cell.source for cell in nbformat.read(tool["CHAPTER"], 4).cells]
+    assert set(tool["texts"]()) <= {cell.source for cell in nbformat.read(tool["CHAPTER"], 4).cells}
 
 
 def test_one_command_sets_the_address(tmp_path):

@@ -28,12 +28,11 @@ def follow(tmp_path, monkeypatch):
     def run(**settings):
         names = {}
         for cell in nbformat.read(NOTEBOOK, 4).cells:
-            exec(cell.source if cell.cell_type == "code" else "", names)
-            if cell.source.startswith("PATH ="):
+            is_exercise = "solution" in cell.metadata.get("tags", ())
+            exec(cell.source if cell.cell_type == "code" and not is_exercise else "", names)
+            if "\nTARGET =" in cell.source:
                 names.update({"PATH": "a.csv", "TARGET": "sold"} | settings)
-            if cell.source.startswith("MODELS ="):
-                for model in names["MODELS"].values():
-                    model.set_params(n_steps=150, hidden_layer_sizes=(16,))
+                names["MODEL"].set_params(n_steps=50, hidden_layer_sizes=(16,))
         matplotlib.pyplot.close("all")
         return table, names
 

@@ -68,11 +68,12 @@ class Adaptive:
         """The calibrator once these outcomes have been seen."""
         recent, aims, issued = self.scores, self.aims, list(self.issued)
         for score in scores:
-            issued = [*issued, self._read(recent, np.sort(aims))][-delay - 1 :]
-            aims = aims + rate * _GAIN * (_LEVELS - (score <= issued[0]))
+            issued = [*issued, self._read(recent, aims)][-delay - 1 :]
+            # Sorting keeps each level answerable for the quantile that it issues.
+            aims = np.sort(aims + rate * _GAIN * (_LEVELS - (score <= issued[0])))
             recent = np.append(recent, score)[-window:]
         return Adaptive(recent, aims, np.array(issued), self.seen + len(scores))
 
     def apply(self, distribution: Predictive) -> TwoSided:
-        aims = _extended(_ranks(1999), _NOMINAL, np.sort(self.aims))
+        aims = _extended(_ranks(1999), _NOMINAL, self.aims)
         return TwoSided(distribution, self._read(self.scores, aims), centred=True)

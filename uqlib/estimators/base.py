@@ -258,7 +258,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self
 
     def update(
-        self: R, X: Any, y: Any, rate: float = 0.005, window: int = 365, delay: int = 0
+        self: R, X: Any, y: Any, window: int = 365, rate: float | None = None, delay: int = 0
     ) -> R:
         """Adapt the calibration to newly observed rows, in time order, without training again.
 
@@ -267,15 +267,18 @@ class Regressor(RegressorMixin, BaseEstimator):
 
         Parameters
         ----------
-        rate
-            How far each outcome moves a level. 0 leaves a plain rolling window.
         window
-            How many of the latest outcomes set the quantiles.
+            How many of the latest outcomes set the quantiles: the span over which you want the
+            coverage to hold, such as a year of days.
+        rate
+            How far each outcome moves a level: by default 7 / ``window``, and at most 0.1. 0 leaves
+            a plain rolling window.
         delay
             How many later rows you predict before a row's outcome is known: 13 for daily
             forecasts 14 days ahead.
         """
-        check_settings({"rate": rate, "window": window, "delay": delay})
+        check_settings({"window": window, "delay": delay})
+        check_settings({"rate": (rate := min(0.1, 7 / window) if rate is None else rate)})
         self.chain_ = self._chain.updated(X, y, rate, window, delay)
         return self
 

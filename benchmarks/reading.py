@@ -1,0 +1,66 @@
+"""read_table against pandas.read_csv. Each read runs in a process of its own. Needs Linux."""
+
+import multiprocessing
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import uqlib
+
+from .common import report
+from .scale import megabytes
+
+STYLES = {
+    "plain": {},
+    "German": {"sep": ";", "decimal": ",", "encoding": "cp1252", "date_format": "%d.%m.%Y"},
+}
+
+
+def write(path, rows, style):
+    source = np.random.default_rng(0)
+    days = pd.date_range("2020-01-01", periods=1500).strftime(style.get("date_format", "%Y-%m-%d"))
+    table = {
+        "town": source.choice(["Zürich", "Malmö", "Lyon", "Bath"], rows),
+        "area": source.lognormal(4, 1, rows).round(2),
+        "rooms": source.integers(1, 9, rows),
+        "price": source.lognormal(12, 1, rows),
+        "sold": source.choice(days, rows),
+    }
+    pd.DataFrame(table).to_csv(path, index=False, **style)
+
+
+def _measure(reader, path, options):
+    reader(path.with_name("small.csv"), **options)  # first calls are not timed
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
+    before, start = megabytes("VmRSS"), time.process_time()
+    reader(path, **options)
+    return time.process_time() - start, megabytes("VmHWM") - before
+
+
+def main():
+    found, context = [], multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["uqlib"])
+    for name, style in STYLES.items():
+        told = {key: value for key, value in style.items() if key != "date_format"}
+        for rows in (100_000, 1_000_000):
+            with tempfile.TemporaryDirectory() as folder, context.Pool(1, None, (), 1) as pool:
+                write(path := Path(folder) / "table.csv", rows, style)
+                write(path.with_name("small.csv"), 100, style)
+                theirs = pool.apply(_measure, (pd.read_csv, path, told))
+                ours = pool.apply(_measure, (uqlib.read_table, path, {}))
+            cells = zip(ours, theirs, ("{:.1f} s", "{:.0f} MB"))
+            found.append(
+                [name, f"{rows:,}", *(f"{f.format(a)} ({a / b:.1f}×)" for a, b, f in cells)]
+            )
+    note = (
+        "Five columns: text, two of decimals, whole numbers and dates. Each ratio is to "
+        "`pandas.read_csv`, which is told the file's conventions and leaves the dates as text."
+    )
+    report("reading", ["file", "rows", "time", "added memory"], found, note)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""Three ways to keep one model's intervals calibrated through time."""
+
+import numpy as np
+import pandas as pd
+
+from uqlib import metrics
+from uqlib.distributions import LEVELS, Adaptive, EachSide, QuantileGrid
+from uqlib.distributions.sides import signed_scores
+
+
+def as_grid(quantiles):
+    return QuantileGrid(np.array(LEVELS), quantiles, 0 * quantiles)
+
+
+def uncalibrated(model, X):
+    """A fitted model's quantiles, before any calibration."""
+    parts = model.chain_.distributions(model.chain_.inputs(X))
+    return np.concatenate([part.quantile(LEVELS) for part in parts])
+
+
+def limits(quantiles, y, first, every, way, window, late=0):
+    """The 90% intervals from row ``first`` on; the earlier rows calibrate.
+
+    Unless the ``way`` is "fixed", this does what ``model.update`` does, once
+    in ``every`` rows, with the outcomes that are at least ``late`` rows old.
+    """
+    scores = signed_scores(as_grid(quantiles), np.asarray(y))
+    calibrator = EachSide(np.sort(scores[: first - late]))
+    rate = 0 if way == "rolling" else 7 / window
+    if way == "fixed":
+        return calibrator.apply(as_grid(quantiles[first:])).interval().clip(0)
+    calibrator, found = Adaptive.start(calibrator), []
+    for now in range(first, len(y), every):
+        ahead = as_grid(quantiles[now : now + every])
+        found.append(calibrator.apply(ahead).interval(0.9))
+        seen = scores[now - late : now - late + every]
+        calibrator = calibrator.after(seen, rate, window, late + every // 2)
+    return np.concatenate(found).clip(0)
+
+
+def by_period(y, interval, period):
+    """Coverage and the interval score in each year or month."""
+    rows = pd.DataFrame(interval, y.index).assign(y=y)
+    return {
+        str(name): [
+            metrics.picp(own.y, own[[0, 1]]),
+            metrics.interval_score(own.y, own[[0, 1]], 0.9),
+            len(own),
+        ]
+        for name, own in rows.groupby(y.index.to_period(period))
+    }
