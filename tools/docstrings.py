@@ -23,7 +23,7 @@ from sphinx.pycode import ModuleAnalyzer
 import uqlib
 
 #: Parts that only the estimators call. Every other module gets a page.
-INTERNAL = {"chain", "saving", "storage"}
+INTERNAL = {"chain", "rows", "saving", "storage"}
 SECTION = re.compile(r"(?m)^(Parameters|Attributes|Examples)\n-+\n")
 
 
@@ -201,11 +201,14 @@ def pages():
     estimators = [name for name in public(uqlib) if is_estimator(getattr(uqlib, name))]
     estimators.sort(key=lambda name: name != "IntervalRegressor")
     found = {name: [entry_of(uqlib, name)] for name in estimators}
-    seen = {(name, id(getattr(uqlib, name))) for name in estimators}
+    seen = {(name, id(getattr(uqlib, name))): f"uqlib.{name}" for name in estimators}
     for module in modules():
-        names = [n for n in public(module) if (n, id(getattr(module, n))) not in seen]
-        seen |= {(name, id(getattr(module, name))) for name in names}
-        top = Entry("module", module.__name__, sections(module)["text"], example=example_of(module))
+        keys = [(name, id(getattr(module, name))) for name in public(module)]
+        names = [key[0] for key in keys if key not in seen]
+        links = ", ".join(f":py:obj:`~{seen[key]}`" for key in keys if key in seen)
+        seen = {key: f"{module.__name__}.{key[0]}" for key in keys} | seen
+        text = sections(module)["text"] + f"\n\nOn other pages: {links}." * bool(links)
+        top = Entry("module", module.__name__, text, example=example_of(module))
         found[module.__name__] = [top, *(entry_of(module, name) for name in names)]
     return found
 

@@ -1,4 +1,11 @@
-"""A report on a fitted model, from rows that it has not seen."""
+"""A report on a fitted model, from rows that it has not seen.
+
+>>> from uqlib import GaussianProcessRegressor
+>>> X = np.linspace(0, 1, 60)[:, None]
+>>> model = GaussianProcessRegressor(n_steps=3).fit(X[::2], X[::2, 0])
+>>> evaluate(model, X[1::2], X[1::2, 0]).table.loc["overall", "rows"].item()
+30
+"""
 
 import html
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Target transforms. Each is fitted to training targets, applied to them, and undone on answers."""
+"""Target transforms. Each is fitted to training targets, applied to them, and undone on answers.
+
+>>> Linear.fit(np.array([1.0, 3.0])).apply(np.array([4.0])).tolist()
+[2.0]
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +17,8 @@ from .distributions.base import Array
 class Linear:
     """Standardises each target. A constant one gets a scale too small to show."""
 
-    shift: Any
-    scale: Any
+    shift: Any  #: each target's mean
+    scale: Any  #: its standard deviation
 
     @classmethod
     def fit(cls, y: Array) -> "Linear":
@@ -37,11 +41,11 @@ class Asinh:
     Beyond ``low`` and ``high``, the range of the training targets, its inverse goes on straight.
     """
 
-    centre: float
-    scale: float
-    spread: float
-    low: float
-    high: float
+    centre: float  #: the median
+    scale: float  #: the distance from it at which the asinh starts to bend
+    spread: float  #: the standard deviation after the asinh
+    low: float  #: the least training target, after the asinh
+    high: float  #: the greatest, likewise
 
     @classmethod
     def fit(cls, y: Array, centre: float | None = None, scale: float | None = None) -> "Asinh":

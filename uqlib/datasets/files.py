@@ -110,6 +110,11 @@ def fetch(name: str) -> Path:
 
     The cache is the folder that ``UQLIB_CACHE`` names, or the user's usual cache folder.
     With ``UQLIB_MIRROR``, https://HOST/PATH is downloaded from MIRROR/HOST/PATH.
+
+    Parameters
+    ----------
+    name
+        Its path within the folder of data, such as ``"depth/nyu_test_ids.txt"``.
     """
     url, checksum = ChainMap(*EVERY_SOURCE)[name]
     folder = os.environ.get("UQLIB_DATA")

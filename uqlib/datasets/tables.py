@@ -20,10 +20,10 @@ UCI = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "w
 class Table:
     """Inputs and a target, with the target's unit and the credit. Unpacks as ``X, y``."""
 
-    X: pd.DataFrame
-    y: pd.Series
-    unit: str
-    credit: str
+    X: pd.DataFrame  #: the inputs
+    y: pd.Series  #: the target
+    unit: str  #: the target's
+    credit: str  #: who published it
 
     def __iter__(self) -> Any:
         return iter((self.X, self.y))
@@ -114,11 +114,20 @@ def load(
 
     The DEQR authors' protocol differs from the standard one (Hernández-Lobato and Adams 2015):
     it predicts energy's cooling load and naval's turbine decay, reads power's first sheet, and
-    drops yacht's first row. ``path`` reads another file of the same layout.
+    drops yacht's first row.
 
     Household power is indexed by time, and its inputs are of the same minute as its target: to
     forecast, use :func:`windows`. Boston's column B rests on a racist premise; the set is here
     only to reproduce published benchmarks.
+
+    Parameters
+    ----------
+    name
+        The table's.
+    protocol
+        ``"standard"``, or ``"authors"`` for DEQR's.
+    path
+        Another file of the same layout, to read in its place.
     """
     if name not in _TABLES or protocol not in ("standard", "authors"):
         raise ValueError(
@@ -158,7 +167,16 @@ def windows(
     """A forecasting problem: the ``steps`` rows before each target, and that target.
 
     The windows are (rows, steps, inputs), with the target's own past as the first input. None
-    crosses a gap in the table's time index. ``every`` keeps one window in so many.
+    crosses a gap in the table's time index.
+
+    Parameters
+    ----------
+    table
+        One that is indexed by time.
+    steps, period
+        The rows in a window, and the time from one row to the next.
+    every
+        Keep one window in so many.
     """
     values, time = np.column_stack([table.y, table.X]), table.y.index
     if not isinstance(time, pd.DatetimeIndex) or not 0 < steps < len(time):

@@ -1,4 +1,18 @@
-"""Predictive distributions: one per row, in NumPy, in the target's unit."""
+"""Predictive distributions: one per row, in NumPy, in the target's unit.
+
+Parameters
+----------
+base
+    The distribution that this one wraps.
+distribution, y
+    The prediction for some rows, and their targets.
+levels
+    Increasing, and strictly between 0 and 1.
+gamma, nu
+    The prior's centre γ, and the evidence for it, ν.
+alpha, beta
+    The shape α and the scale β of the prior on the noise.
+"""
 
 from .adaptive import Adaptive
 from .base import LEVELS, Predictive, Uncertainty, check_levels

@@ -16,17 +16,25 @@ class Support:
     """Spreads each pile of equal targets evenly over a stretch of its own, and undoes that.
 
     A learner then sees a continuous target, and whatever probability it gives a stretch is the
-    pile's. A pile is (value, below, above, room): its stretch reaches halfway to the values on
-    either side, and all larger targets move up by ``room``.
+    pile's. A pile's stretch reaches halfway to the values on either side, and all larger targets
+    move up by ``room``.
     """
 
-    low: float
-    high: float
-    piles: list[list[float]]
+    low: float  #: the least possible target
+    high: float  #: the greatest
+    piles: list[list[float]]  #: each as (value, below, above, room)
 
     @classmethod
     def fit(cls, y: Array, bounds: Any) -> "Support":
-        """``bounds`` is (low, high), with ``None`` for no bound, or ``"auto"``."""
+        """The bounds and the piles of some targets.
+
+        Parameters
+        ----------
+        y
+            The training targets.
+        bounds
+            (low, high), with ``None`` for no bound, or ``"auto"``.
+        """
         if y.ndim > 1:
             raise ValueError("bounds is for one target. Fit a model for each, or pass bounds=None.")
         values, counts = np.unique(y, return_counts=True)
@@ -55,7 +63,13 @@ class Support:
             )
 
     def apply(self, y: Array, place: Any) -> Array:
-        """The continuous target. ``place``, from 0 to 1, is where in its stretch a value goes."""
+        """The continuous target.
+
+        Parameters
+        ----------
+        y, place
+            The targets, and where in its stretch a piled one goes, from 0 to 1.
+        """
         spread = y.astype(float)
         for value, below, above, room in self.piles:
             within = (y >= value - below) & (y <= value + above)
@@ -89,8 +103,8 @@ class Bounded(Predictive):
     The method's own parameters are those of ``latent``.
     """
 
-    latent: Predictive
-    support: Support
+    latent: Predictive  #: the distribution of the continuous form
+    support: Support  #: which leads back to the target
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("latent", "support", "log_prob"):

@@ -1,4 +1,12 @@
-"""Distributions made from others, level by level."""
+"""Distributions made from others, level by level.
+
+Parameters
+----------
+function
+    The increasing f.
+parts, weights
+    Distributions of the same rows, and how much each counts; by default, equally.
+"""
 
 from collections.abc import Callable, Sequence
 

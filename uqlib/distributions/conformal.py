@@ -26,6 +26,13 @@ def _exact(share: float) -> Fraction:
 def conformal_rank(n: int, coverage: float) -> int:
     """⌈(n + 1) · coverage⌉ in exact arithmetic: the rank of the score that sets the margin.
 
+    Parameters
+    ----------
+    n, coverage
+        The number of scores, and the share of rows to hold.
+
+    Examples
+    --------
     >>> conformal_rank(9, 0.9)
     9
     """
@@ -128,7 +135,7 @@ class Calibrated(Predictive):
 class Conformal:
     """A calibrator that moves both sides alike, by absolute scores. See also :class:`EachSide`."""
 
-    scores: Array
+    scores: Array  #: from :func:`conformal_scores`
 
     @classmethod
     def fit(cls, distribution: Predictive, y: Array) -> "Conformal":

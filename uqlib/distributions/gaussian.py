@@ -25,9 +25,9 @@ class Normal(Predictive):
     array([[-9.8,  9.8]])
     """
 
-    mean: Array
-    aleatoric: Array
-    epistemic: Array
+    mean: Array  #: (n,), the centre
+    aleatoric: Array  #: (n,), the noise's standard deviation
+    epistemic: Array  #: (n,), the doubt's
 
     @property
     def sd(self) -> Array:

@@ -79,7 +79,13 @@ class QuantileGrid(Predictive):
         return z, values + tilt * np.arange(len(z))
 
     def at_score(self, score: Array) -> Array:
-        """The curve's values at the normal scores ``score``: (n, len(score))."""
+        """The curve's values at the normal scores ``score``: (n, len(score)).
+
+        Parameters
+        ----------
+        score
+            Standard normal quantiles, such as 1.645 for the level 0.95.
+        """
         z, values = self._curve
         left = np.clip(np.searchsorted(z, score) - 1, 0, len(z) - 2)
         share = (score - z[left]) / (z[left + 1] - z[left])

@@ -14,11 +14,19 @@ from .base import Regressor
 class GaussianProcessRegressor(Regressor):
     """A Gaussian process with a Matérn-5/2 kernel, a length scale per input and constant noise.
 
-    Up to twice ``n_inducing`` rows it is exact. Beyond that it takes ``n_inducing`` rows at random
-    as inducing points, tunes the kernel on at most eight times as many, and conditions on all.
-    ``n_steps`` limits L-BFGS. It needs no validation rows, and trains on any that it is given.
-    A saved model contains the standardised inputs of its inducing rows.
+    It needs no validation rows, and trains on any that it is given. A saved model contains the
+    standardised inputs of its inducing rows.
 
+    Parameters
+    ----------
+    n_inducing
+        Up to twice so many rows it is exact. Beyond that it takes so many at random as inducing
+        points, tunes the kernel on at most eight times as many, and conditions on all.
+    n_steps
+        The most steps of L-BFGS.
+
+    Examples
+    --------
     >>> import numpy as np
     >>> X = np.linspace(0, 3, 30)[:, None]
     >>> GaussianProcessRegressor().fit(X, np.sin(X[:, 0])).predict([[1.0]]).round(2)

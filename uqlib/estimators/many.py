@@ -29,10 +29,19 @@ def fit_many(
     Each copy equals, to rounding, the estimator fitted alone with that ``random_state`` on the
     same device. With ``device="auto"`` a stack may take a GPU where one copy would not.
 
-    ``splits`` has one entry for each seed: a :class:`~uqlib.datasets.Split`, a ``(train, test)``
-    pair of row numbers as scikit-learn's splitters yield, or the training rows alone. Test rows
-    are never read. By default every copy fits all the rows.
+    Parameters
+    ----------
+    model, X, y
+        An estimator, and the rows as its ``fit`` takes them.
+    seeds
+        The ``random_state`` of each copy.
+    splits
+        One for each seed: a :class:`~uqlib.datasets.Split`, a ``(train, test)`` pair of row numbers
+        as scikit-learn's splitters yield, or the training rows alone. Test rows are never read. By
+        default every copy fits all the rows.
 
+    Examples
+    --------
     >>> from uqlib import EvidentialRegressor
     >>> X = np.linspace(0, 1, 50)[:, None]
     >>> len(fit_many(EvidentialRegressor(max_epochs=2), X, X[:, 0], seeds=range(3)))

@@ -26,6 +26,10 @@ class VariationalRegressor(Regressor):
         Steps of Adam. By default 1,500, or 15 epochs if that is more.
     n_samples
         Draws of the weights at prediction. They are the same on every call.
+    batch_size, learning_rate
+        The rows in a step, and the peak of Adam's rate.
+    validation_fraction
+        The share of rows held out, unless ``fit`` is given validation rows.
     """
 
     quantiles: Sequence[float] = LEVELS
@@ -53,9 +57,19 @@ class VariationalRegressor(Regressor):
 class BayesianRegressor(VariationalRegressor):
     """A mean-field Bayesian MLP with a Gaussian head: the RBA paper's "BDL".
 
-    It predicts the mixture of ``n_samples`` drawn networks. With ``max_epochs`` it trains for at
-    most that many epochs at a constant rate, and not for ``n_steps``. ``patience`` stops it early.
+    It predicts the mixture of ``n_samples`` drawn networks.
 
+    Parameters
+    ----------
+    hidden_layer_sizes, dropout
+        The widths of its layers, and the share of their units that training drops.
+    max_epochs
+        If given, train for at most so many epochs at a constant rate, and not for ``n_steps``.
+    patience
+        If given, stop after so many epochs without a better validation loss.
+
+    Examples
+    --------
     >>> X = np.linspace(0, 1, 50)[:, None]
     >>> BayesianRegressor(n_steps=10).fit(X, X[:, 0]).predict_interval(X).shape
     (50, 2)

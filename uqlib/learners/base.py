@@ -17,11 +17,11 @@ from ..training import resolve_device
 
 @dataclass
 class Rows:
-    """Standardised rows. The last ``held_out`` are validation rows that the user chose."""
+    """Standardised rows."""
 
     x: Any
-    y: Any
-    held_out: int = 0
+    y: Any  #: the targets
+    held_out: int = 0  #: how many rows at the end are validation rows that the user chose
     continuous: Sequence[int] | None = None  #: the inputs that are not indicators or cycles
     sources: Sequence[int] | None = None  #: each input's column, since a category takes several
     fold: tuple[Array, Array] | None = None  #: in cross-fitting, the rows to train and to validate
@@ -104,7 +104,7 @@ class Predictor(Protocol):
 class Job(NamedTuple):
     """One fit."""
 
-    learner: Any
+    learner: Any  #: what to fit
     rows: Rows
     seed: int
 
@@ -113,7 +113,7 @@ class Job(NamedTuple):
 class Team:
     """The predictors of several jobs, in order."""
 
-    predictors: list[Predictor]
+    predictors: list[Predictor]  #: one for each job
 
     def predict_all(self, x: Array) -> Predictive:
         """One distribution: the first job's for every row, then the second's, and so on."""

@@ -131,8 +131,15 @@ class Folds:
 class CrossFitted(Learner):
     """Each learner is fitted without each fold, and judged on the rows that it did not see.
 
-    ``cv`` is a number of shuffled folds, or a scikit-learn splitter. ``transform`` is a class of
-    :mod:`uqlib.targets`: the learners work on the transformed target, and are blend without it.
+    Parameters
+    ----------
+    learners
+        Those to blend.
+    cv
+        A number of shuffled folds, or a scikit-learn splitter.
+    transform
+        A class of :mod:`uqlib.targets`. The learners work on the transformed target, and are
+        blended without it.
     """
 
     learners: Sequence[Learner]

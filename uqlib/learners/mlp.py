@@ -55,10 +55,26 @@ class Stack:
 
 @dataclass
 class MLP(Learner):
-    """``members`` networks; with ``None``, a single one that takes its job's seed as it is.
+    """Multilayer perceptrons with a head.
 
-    ``frequencies`` adds so many waves of each continuous input, which start with these
-    ``spreads``. ``whiten`` adds the inputs with their correlations taken out.
+    Parameters
+    ----------
+    head
+        Reads the outputs.
+    hidden, activation, dropout
+        The layers' widths, and the rest as for :class:`~uqlib.networks.StackedMLP`.
+    members
+        How many networks. ``None`` is a single one that takes its job's seed as it is.
+    passes
+        If above 0, predict through so many dropout masks.
+    l2
+        The weight of the sum of squared weights in the loss.
+    frequencies, spreads
+        How many waves of each continuous input to add, and the spreads that they start with.
+    whiten
+        Whether to add the inputs with their correlations taken out.
+    validation_fraction, device, verbose
+        As for the estimators.
     """
 
     head: Head

@@ -1,4 +1,16 @@
-"""Quantiles at every pixel, from networks that were trained with the loop."""
+"""Quantiles at every pixel, from networks that were trained with the loop.
+
+Parameters
+----------
+networks
+    Trained :class:`~uqlib.networks.HeadedPixels`. Several form an ensemble.
+x
+    The images or features, as those networks take them.
+passes, seed
+    How many times to run each network with its dropout on, and the seed of the masks.
+function
+    Takes a slice of the images, and the distribution of their pixels.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

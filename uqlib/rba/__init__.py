@@ -2,6 +2,33 @@
 
 Equation numbers are the paper's. Every layer is an ordinary module, and samples its weights on
 each call; :func:`draw` fixes one sample, or the posterior mean, for a block of code.
+
+Parameters
+----------
+x
+    The inputs, with the rows first.
+mean, variance
+    Those of each input, which are taken as independent.
+skip, branch
+    The (mean, variance) of a residual sum's two terms.
+n_inputs, n_hidden, n_outputs
+    The size of the last axis there.
+width
+    The size of a token.
+n_heads
+    The number of attention heads.
+sd
+    The spread with which each weight's posterior starts.
+attention, feedforward, covariance
+    ``False`` leaves that part out.
+rank
+    The number of features.
+n_targets
+    The number of targets.
+independent, independent_targets
+    Whether K_task is diagonal.
+module
+    Any module that holds Bayesian layers.
 """
 
 from .attention import BetaResidual, RBFAttention, ResidualBlock

@@ -1,4 +1,24 @@
-"""The covariance construction, Eq. 57–85, in float64 and at a cost that is linear in rows."""
+"""The covariance construction, Eq. 57–85, in float64 and at a cost that is linear in rows.
+
+Parameters
+----------
+features
+    Φ, (rows, rank).
+y, noise
+    The targets and their variances Σ_y, each (rows, targets).
+rounds
+    Of EM, which updates K_task. With none, it stays as it is.
+errors, variance
+    Held-out errors and their predicted variances, each (rows, targets).
+robust
+    Whether to use absolute z-scores in place of their squares.
+matrix
+    A square matrix.
+floor
+    The least eigenvalue to allow.
+task, kernel
+    K_task, (targets, targets), and K, (rows, rows).
+"""
 
 import math
 from typing import Any, NamedTuple

@@ -2,6 +2,13 @@
 
 There are two ways through each layer. Calling it samples its weights. ``moments`` takes the mean
 and variance of independent inputs, and gives those of the outputs without sampling.
+
+Parameters
+----------
+z
+    Where to take the derivative.
+eps
+    Added to the variance, so that it is never 0.
 """
 
 import math
@@ -61,7 +68,12 @@ class BayesianLinear(nn.Module):
 class BayesianFeedForward(nn.Module):
     """Two Bayesian linear layers with a GELU (Eq. 10) between them.
 
-    ``approximate="tanh"`` takes the paper's tanh form of the GELU when sampling.
+    Parameters
+    ----------
+    n_outputs
+        By default, as many as the inputs.
+    approximate
+        ``"tanh"`` takes the paper's tanh form of the GELU when sampling.
     """
 
     def __init__(

@@ -1,4 +1,12 @@
-"""Uncertainty by linearisation: Eq. 32, 33 and 60."""
+"""Uncertainty by linearisation: Eq. 32, 33 and 60.
+
+Parameters
+----------
+function
+    Gives the outputs from ``x``, through ``module``.
+input_variance
+    The diagonal of Σ_x, shaped as ``x``.
+"""
 
 from collections.abc import Callable
 
@@ -17,8 +25,7 @@ def jacobian_covariance(
     """J_x Σ_x J_xᵀ + J_θ Σ_θ J_θᵀ at the posterior mean: (rows, outputs, outputs).
 
     The outputs are those of ``function(x)``, by default ``module(x)``, for one row at a time.
-    ``input_variance``, shaped as ``x``, is the diagonal of Σ_x. This takes a backward pass for
-    each row and output, so it is for checks.
+    This takes a backward pass for each row and output, so it is for checks.
 
     >>> from uqlib.rba import BayesianFeedForward
     >>> jacobian_covariance(BayesianFeedForward(3, 8, 2), torch.ones(5, 3)).shape

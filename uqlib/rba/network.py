@@ -1,4 +1,22 @@
-"""The whole model: tokens, residual blocks, features, noise, and the Gaussian process on top."""
+"""The whole model: tokens, residual blocks, features, noise, and the Gaussian process on top.
+
+Parameters
+----------
+columns
+    The column of each input, since a category takes several.
+steps
+    The length of a window, or ``None`` for a table.
+n_frequencies
+    The sine and cosine pairs of each input.
+tokenizer
+    Turns a row into tokens.
+n_blocks
+    The number of residual blocks.
+kl_scale
+    The weight of the KL in the loss of one row.
+joint
+    Whether the process is trained with the network.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,8 +39,8 @@ MOST_TOKENS = 200
 class Tokenizer(nn.Module):
     """Our choice of tokens: one for each column of a table, or each step of a window.
 
-    ``columns`` gives the column of each input, since a category takes several. Each value is
-    joined with learned sine and cosine features, and mapped linearly to the token's width.
+    Each value is joined with learned sine and cosine features, and mapped linearly to the token's
+    width.
     """
 
     member: Tensor

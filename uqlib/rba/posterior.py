@@ -25,9 +25,16 @@ class _Posterior(nn.Module):
 class GaussianPosterior(_Posterior):
     """A mean-field Gaussian over a tensor of weights: w = μ + σ ε (Eq. 7–9).
 
-    The prior is N(``prior_mean``, s²) for every entry (Eq. 1–5). With ``prior_sd=None`` it is
-    hierarchical (Eq. 6), and s is learned.
+    Parameters
+    ----------
+    mean
+        The starting means, in the shape of the weights.
+    prior_mean, prior_sd
+        Of every entry's Gaussian prior (Eq. 1–5). With ``prior_sd=None`` it is hierarchical (Eq.
+        6), and its spread is learned.
 
+    Examples
+    --------
     >>> weights = GaussianPosterior(torch.zeros(3), sd=1.0, prior_sd=1.0)
     >>> weights().shape, kl_divergence(weights).item()
     (torch.Size([3]), 0.0)
@@ -59,7 +66,13 @@ class GaussianPosterior(_Posterior):
 
 
 class BetaPosterior(_Posterior):
-    """A Beta posterior over one weight between 0 and 1, with a Beta prior (Eq. 46, 47)."""
+    """A Beta posterior over one weight between 0 and 1, with a Beta prior (Eq. 46, 47).
+
+    Parameters
+    ----------
+    start, prior
+        The two counts of the starting posterior, and of the prior.
+    """
 
     prior: Tensor
 
@@ -156,6 +169,15 @@ def fixed(values: Mapping[nn.Module, Tensor]) -> Iterator[None]:
 def draw(module: nn.Module, seed: int | None = None, mean: bool = False) -> Iterator[Joint]:
     """Fix one sample of all the module's weights, or their means, inside the block.
 
+    Parameters
+    ----------
+    seed
+        Gives the same sample every time, and on every device.
+    mean
+        Whether to take the posterior means in place of a sample.
+
+    Examples
+    --------
     >>> weights = GaussianPosterior(torch.zeros(3))
     >>> with draw(weights, seed=0):
     ...     torch.equal(weights(), weights())

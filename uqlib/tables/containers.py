@@ -1,4 +1,16 @@
-"""A user's X and y, from whatever holds them."""
+"""A user's X and y, from whatever holds them.
+
+Parameters
+----------
+X
+    The inputs, in any form that an estimator takes.
+windows
+    Whether (rows, steps, inputs) is allowed.
+y, rows
+    The targets, and how many there must be.
+several
+    Whether a row may have more than one target.
+"""
 
 import warnings
 from collections.abc import Mapping

@@ -1,4 +1,16 @@
-"""From a user's table to standardised inputs. The state is JSON."""
+"""From a user's table to standardised inputs. The state is JSON.
+
+Parameters
+----------
+table
+    The rows, from :func:`as_table`.
+steps
+    The length of a window, or ``None`` for a table.
+robust
+    Whether to scale numbers by their deciles, for a learner that draws outliers in.
+owner
+    The estimator's name, for errors.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -40,18 +52,15 @@ def _centre_and_scale(column: columns.Column, inputs: Array, robust: bool) -> tu
 class Encoder:
     """What was learned of the training rows. A constant input is ignored from then on."""
 
-    columns: list[columns.Column]
-    named: bool
+    columns: list[columns.Column]  #: each one's name and kind, and what was learned of it
+    named: bool  #: whether the table had column names
     steps: int | None
-    x_shift: list[float]
-    x_gain: list[float]
+    x_shift: list[float]  #: taken from each input
+    x_gain: list[float]  #: which then multiplies it
 
     @classmethod
     def learn(cls, table: pd.DataFrame, steps: int | None, robust: bool) -> tuple["Encoder", Array]:
-        """The encoder and the table's inputs, from one visit to each column.
-
-        ``robust`` scales numbers by their deciles, for a learner that draws outliers in.
-        """
+        """The encoder and the table's inputs, from one visit to each column."""
         own, blocks = cls([], _is_named(table), steps, [], []), []
         for name, values in table.items():
             column, inputs = columns.learn(_plain(name), values)
