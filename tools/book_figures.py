@@ -32,11 +32,12 @@ def marked(node, **wanted):
 
 
 def numbered(app, doctree, name, image, caption):
-    """A figure that Sphinx numbers, and that ``page.ipynb#name`` links to."""
+    """A figure that Sphinx numbers, and that ``name`` or ``page.ipynb#name`` links to."""
     figure = nodes.figure("", image, nodes.caption("", "", *caption), ids=[name])
     doctree.ids[name] = figure
     slugs = app.env.metadata[app.env.docname].setdefault("myst_slugs", {})
     slugs[name] = (0, name, "the figure")
+    app.env.get_domain("std").note_hyperlink_target(name, app.env.docname, name, "the figure")
     return figure
 
 

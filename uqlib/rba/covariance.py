@@ -216,7 +216,7 @@ class GlobalScale(nn.Module):
         """Update from errors and their predicted variances, each (rows, targets).
 
         A few large errors rule the mean squared z-score, and so widen every interval. ``robust``
-        puts (π/2)(mean |z|)² in its place, which is the same if the errors are Gaussian.
+        puts (π/2)(mean abs z)² in its place, which is the same if the errors are Gaussian.
         """
         squares = errors.double().square() / variance
         typical = math.pi / 2 * squares.sqrt().mean(0).square() if robust else squares.mean(0)
