@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .distributions import Adaptive, Bounded, EachSide, Predictive, Support
+from .distributions import Adaptive, Bounded, EachSide, Predictive, QuantileGrid, Support
 from .distributions.base import Array, concatenate
 from .distributions.sides import signed_scores
 from .learners import Predictor, Rows
@@ -104,12 +104,17 @@ class Chain:
         self.support.check(y)
         return self.support.apply(y, np.random.default_rng(0).random(len(y)))
 
-    def distributions(self, x: Array) -> Iterator[Predictive]:
-        """The uncalibrated distribution of some rows at a time, so that memory stays small."""
+    def distributions(self, x: Array, spreads: bool = True) -> Iterator[Predictive]:
+        """The uncalibrated distribution of some rows at a time, so that memory stays small.
+
+        Without ``spreads``, evidence is not counted where it could not move a quantile.
+        """
         for start in range(0, len(x), CHUNK_ROWS):
             with plain_torch():
                 found = self.predictor.predict(part := x[start : start + CHUNK_ROWS])
-            yield self.target.undo(self.evidence.apply(found, part) if self.evidence else found)
+            if self.evidence and (spreads or not isinstance(found, QuantileGrid)):
+                found = self.evidence.apply(found, part)
+            yield self.target.undo(found)
 
     def finished(self, distribution: Predictive) -> Predictive:
         """That distribution calibrated, and within its bounds."""
@@ -121,7 +126,7 @@ class Chain:
         x, y = self.observed(X, y)
         if self.fitted:
             self.fitted.check(x, y)
-        found = concatenate(list(self.distributions(x)))
+        found = concatenate(list(self.distributions(x, False)))
         calibrator = EachSide.fit(found, self.continuous(y), as_weights(weight, len(y)))
         evidence = self.evidence and self.evidence.calibrated(x)
         return replace(self, calibrator=calibrator, evidence=evidence)
@@ -136,5 +141,5 @@ class Chain:
         if self.support:
             self.support.check(y)  # a pile's rows are spread evenly, however they are batched
             y = self.support.apply(y, (own.seen + 0.5 + np.arange(len(y))) * 0.6180339887 % 1)
-        scores = signed_scores(concatenate(list(self.distributions(x))), y)
+        scores = signed_scores(concatenate(list(self.distributions(x, False))), y)
         return replace(self, calibrator=own.after(scores, rate, window, delay))

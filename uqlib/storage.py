@@ -41,7 +41,9 @@ def write_atomically(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
         os.replace(partial, target)
     except OSError as error:
-        raise OSError(error.errno, f"{error.strerror or error}. Save it elsewhere", str(path)) from None
+        raise OSError(
+            error.errno, f"{error.strerror or error}. Save it elsewhere", str(path)
+        ) from None
     finally:
         with suppress(OSError):
             partial.unlink()

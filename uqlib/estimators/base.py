@@ -179,8 +179,11 @@ class Regressor(RegressorMixin, BaseEstimator):
             ) from None
         return self._adopt(chain, seed)
 
-    def _answer(self, X: Any, question: Callable[[Predictive], Array]) -> Array:
-        parts = map((chain := self._chain).finished, chain.distributions(chain.inputs(X)))
+    def _answer(
+        self, X: Any, question: Callable[[Predictive], Array], spreads: bool = False
+    ) -> Array:
+        chain = self._chain
+        parts = map(chain.finished, chain.distributions(chain.inputs(X), spreads))
         answer = np.concatenate([question(part) for part in parts])
         if not np.isfinite(answer).all():
             raise ValueError(
@@ -220,7 +223,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def predict_frame(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
         """The prediction, lower and upper limits and both spreads, with the index of ``X``."""
-        found = self._answer(X, partial(_summary, coverage))
+        found = self._answer(X, partial(_summary, coverage), spreads=True)
         names: Any = ["prediction", "lower", "upper", "aleatoric", "epistemic"]
         if found.ndim == 3:  # the columns are (target, name)
             names = pd.MultiIndex.from_product([range(found.shape[1]), names])
@@ -243,7 +246,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """``.aleatoric`` and ``.epistemic``: standard deviations, (n,). Calibration leaves them."""
-        both = self._answer(X, lambda part: np.stack(part.uncertainty, -1))
+        both = self._answer(X, lambda part: np.stack(part.uncertainty, -1), spreads=True)
         return Uncertainty(both[..., 0], both[..., 1])
 
     def calibrate(self: R, X: Any, y: Any, sample_weight: Any = None) -> R:

@@ -71,7 +71,6 @@ class Features:
         return np.hstack([np.ones((len(x), 1)), x @ self.straight, waves])
 
 
-
 def _log_evidence(features: Array, y: Array, weight: Array) -> float:
     scaled = features * np.sqrt(weight)[:, None]
     root = linalg.cholesky(scaled.T @ scaled + np.eye(features.shape[1]), lower=True)

@@ -201,15 +201,13 @@ def encode(column: Column, values: pd.Series, notes: list[str] | None = None) ->
     return _filled(column, read, notes)
 
 
-def as_in_training(column: Column, few: Array) -> Array | None:
-    """What :func:`encode` gives, at once, if every cell is a known label or an ordinary number."""
+def as_in_training(column: Column, few: list) -> list[list]:
+    """Each input of :func:`encode`, at once, if every cell is a known label or ordinary number."""
+    flag = [[0] * len(few)] * column["gaps"]
     if column["kind"] == "category":
         known = column["categories"]
-        if not all(type(cell) is str and cell in known for cell in few):
-            return None
-        return np.array([[cell == own for own in known] + [False] * column["gaps"] for cell in few])
+        usual = all(type(cell) is str and cell in known for cell in few)
+        return [[cell == own for cell in few] for own in known] + flag if usual else []
     _, low, high, _ = column.get("fences", [0, np.inf, 0, 0])
-    plain = all(type(cell) in (int, float) and low <= cell <= high for cell in few)
-    if column["kind"] != "number" or not plain:
-        return None
-    return np.array([[cell] + [0] * column["gaps"] for cell in few], float)
+    usual = all(type(cell) in (int, float) and low <= cell <= high for cell in few)
+    return [few, *flag] if usual and column["kind"] == "number" else []

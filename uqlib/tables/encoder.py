@@ -103,19 +103,24 @@ class Encoder:
 
     def inputs(self, table: pd.DataFrame) -> Array:
         """A matched table as float32: (rows, inputs), or (rows, steps, inputs)."""
-        result, notes = np.zeros((len(self.x_shift), len(table)), np.float32), list[str]()
-        shift, gain = np.array(self.x_shift), np.array(self.x_gain)
-        ends = np.cumsum([column.get("inputs", 0) for column in self.columns]).tolist()
+        shift, gain, notes = np.array(self.x_shift), np.array(self.x_gain), list[str]()
+        result, end = np.zeros((len(shift), len(table)), np.float32), 0
         # Taking a column out of a frame is slow, so a few rows are taken out together.
-        few = table.to_numpy(object).T if len(table) <= 16 else None
-        for place, (column, end) in enumerate(zip(self.columns, ends)):
-            part = slice(end - column.get("inputs", 0), end)
+        few = table.to_numpy(object).T.tolist() if len(table) <= 16 else None
+        places, quick = list[int](), list[list]()
+        for place, column in enumerate(self.columns):
+            part = slice(end, end := end + column.get("inputs", 0))
             # A column that was empty throughout may hold anything now.
-            if column["kind"] != "unused" and (not column["gaps"] or gain[part].any()):
-                inputs = None if few is None else columns.as_in_training(column, few[place])
-                if inputs is None:
-                    inputs = columns.encode(column, table.iloc[:, place], notes)
-                result[part] = ((inputs - shift[part]) * gain[part]).T
+            if column["kind"] == "unused" or (column["gaps"] and not any(self.x_gain[part])):
+                continue
+            if few and (inputs := columns.as_in_training(column, few[place])):
+                places += range(part.start, end)
+                quick += inputs
+            else:
+                found = columns.encode(column, table.iloc[:, place], notes)
+                result[part] = ((found - shift[part]) * gain[part]).T
+        if places:
+            result[places] = (np.array(quick, float) - shift[places, None]) * gain[places, None]
         rows = self._rows(result)
         extremes.warn(notes, len(rows))
         return rows
