@@ -35,6 +35,7 @@ parts:
       - file: notebooks/deqr/pretrained
   - caption: Residual Bayesian attention
     chapters:
+      - file: book/rba
       - file: notebooks/rba/feedforward
       - file: notebooks/rba/attention
       - file: notebooks/rba/covariance
