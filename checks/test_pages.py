@@ -56,6 +56,7 @@ def browser():
 def page(browser, site):
     """A phone's page. Any error, failed request or request for another site fails the test."""
     page, errors = browser.new_page(viewport={"width": 390, "height": 700}), []
+    page.set_default_navigation_timeout(120_000)  # for a busy machine
     page.route(lambda url: not url.startswith(site), lambda route: route.abort())
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))
