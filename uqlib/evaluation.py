@@ -109,7 +109,7 @@ def _checks(found: Predictive, y: Array, coverage: float) -> Iterator[tuple]:
     """Each check's name, the model's figure and its reference by row, and the gap to allow."""
     yield "mean", found.mean, y, "observed", 0.1 * np.abs(y - np.median(y)).mean()
     for value, *_ in Support.fit(y, "auto").piles:
-        below = found.cdf(np.nextafter(value, -np.inf) if value == y.max() else value)
+        below = found.cdf(np.array(np.nextafter(value, -np.inf) if value == y.max() else value))
         name, seen = ("≥", y >= value) if value == y.max() else (">", y > value)
         yield f"P(y {name} {value:g})", 1 - below, seen, "observed", 0.02
     for own in sorted({coverage, 0.99}):

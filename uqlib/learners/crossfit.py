@@ -30,7 +30,7 @@ def make_folds(rows: Rows, cv: Any, source: np.random.Generator) -> list[tuple[A
         splitter = check_cv(cv)
         by_group = {"groups": groups} if "groups" in _wanted_by(splitter) else {}
         folds = [(*map(np.asarray, fold),) for fold in splitter.split(rows.x, rows.y, **by_group)]
-        if any(np.intersect1d(*fold).size for fold in folds):
+        if any(np.intersect1d(own, out).size for own, out in folds):
             raise ValueError("A fold of cv trains on rows that it holds out. Keep them apart.")
         if groups is None:
             return folds  # type: ignore[return-value]

@@ -97,7 +97,7 @@ class _Column:
         text = re.sub(END + SHORT_DATE, END + (r"\3-\2-\1" if dayfirst else r"\3-\1-\2"), text)
         century = lambda year: "\00020" if int(year[1]) < now.year - 1950 else "\00019"  # noqa: E731
         text = re.sub(r"\0(?=(\d\d)-\d)", century, text)
-        todo, parts = pd.Series(text[1:].split(END), cells.index, object), []
+        todo, parts = pd.Series(text[1:].split(END), cells.index, object), list[pd.Series]()
         zoned = {bool(re.search(ZONE, shape)) for shape in self.shapes}
         if len(zoned) > 1:
             raise self.error("has times with and without a zone", ZONE, "Give all one, or none")
@@ -159,20 +159,20 @@ def read_columns(
         places, cells = own.distinct()
         known, typed = cells.dropna(), own.kinds <= {"date", "flag"}
         filled = known[~known.map(is_missing).astype(bool)] if typed else known
-        possible = own.orders if dayfirst is None else own.orders & {dayfirst}
+        fitting = own.orders if dayfirst is None else own.orders & {dayfirst}
         if as_is:
             values = known
         elif own.is_date and not own.orders and filled.str.fullmatch(_CLOCK).all():
             values = filled.str.replace(".", ":")
         elif own.is_date:
-            if not possible:
+            if not fitting:
                 cure = "Correct them, or dayfirst= if you passed it"
                 raise own.error("does not fit one order of day and month", SHORT_DATE, cure)
-            short = len(possible) == 2 and any(re.match(SHORT_DATE, s) for s in own.shapes)
-            if short and len(possible := orders) != 1:
+            short = len(fitting) == 2 and any(re.match(SHORT_DATE, s) for s in own.shapes)
+            if short and len(fitting := orders) != 1:
                 cure = "Pass dayfirst=True or dayfirst=False"
                 raise own.error("can be read in two ways", f"^{SHORT_DATE}", cure)
-            values = own.dates(filled, max(possible))
+            values = own.dates(filled, max(fitting))
         else:
             values = filled.str.lower() == "true" if own.kinds == {"flag"} else own.labels(known)
         return values.infer_objects().reindex(cells.index).array.take(places)

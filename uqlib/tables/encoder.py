@@ -87,7 +87,7 @@ class Encoder:
         # Only the numbers 0, 1, 2… of an array are no names.
         named = all(own != list(range(len(own))) for own in (names, given))
         if named or set(given) == set(names):
-            places = {_loosely(own): p for p, own in enumerate(given)}
+            places: dict = {_loosely(own): p for p, own in enumerate(given)}
             places |= {(own,): p for p, own in enumerate(map(_plain, given))}
             found = [places.get((own,), places.get(_loosely(own), -1)) for own in names]
             lost = [own for own, place in zip(self.columns, found) if place < 0]

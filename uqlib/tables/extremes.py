@@ -75,11 +75,12 @@ def warn(notes: list[str], rows: int) -> None:
     """One warning for all columns. A few new gaps alone do not make rows unfamiliar."""
     if notes and all(note.endswith(NEW_GAPS) for note in notes):
         cause = "so the intervals of those rows do not allow for the missing value"
-        warnings.warn(f"Column {'; '.join(notes)}, {cause}.", stacklevel=2)
+        warnings.warn(f"Column {'; column '.join(notes)}, {cause}.", stacklevel=2)
     elif notes:
         warnings.warn(
             f"Some of these {rows} row(s) are unlike the training rows, so their intervals may "
-            f"cover less than they say: {'; '.join(notes)}. Check them, or fit on rows like them.",
+            f"cover less than they say. Column {'; column '.join(notes)}. Check them, or fit on "
+            "rows like them.",
             UnfamiliarRowsWarning,
             stacklevel=2,
         )
