@@ -34,8 +34,14 @@ def runs_of(folder):
     return pd.concat(map(pd.read_csv, sorted(HERE.glob(f"results/{folder}/*.csv"))))
 
 
+def table_runs():
+    """Ours, and each peer's from the same run if it was fitted there, or else as recorded."""
+    runs, kept = runs_of("tables"), pd.read_csv(HERE / "results" / "table_peers.csv")
+    return pd.concat([runs, kept[~kept.table.isin(runs.table[runs.method != "interval"])]])
+
+
 def real_tables():
-    runs = runs_of("tables")
+    runs = table_runs()
     mean = runs.groupby(["table", "method"]).mean().unstack()
     score, pinball, ours = mean.interval_score, mean.pinball, mean.xs("interval", axis=1, level=1)
     rivals = score.drop(columns="interval")
@@ -54,7 +60,8 @@ As a geometric mean over the {len(ratio)} tables, our 90% interval score is \
 **{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. Nobody knows the \
 best peer beforehand: each one alone scores {alone.min():.2f} to {alone.max():.2f}. Our pinball \
 loss is {geometric(losses):.2f} of the best, and our mean coverage {ours.coverage.mean():.1%}. The \
-median fit takes {ours.seconds.median():.1f} s on one core, {slower:.1f} times CatBoost's.
+median fit takes {ours.seconds.median():.1f} s on one core, {slower:.1f} times what \
+CatBoost took when it was recorded.
 
 {markdown({key: own[ratio.index] for key, own in table.items()})}"""
 
@@ -86,7 +93,7 @@ def texts():
 def draw():
     from uqlib.plots import plt, use_style  # only this needs matplotlib
 
-    score = runs_of("tables").pivot_table("interval_score", "table", "method")
+    score = table_runs().pivot_table("interval_score", "table", "method")
     ratios = score[list(RIVALS)].div(score.interval, axis=0)
     ratios = ratios.loc[ratios.min(axis=1).sort_values().index]
     use_style()

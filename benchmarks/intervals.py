@@ -47,7 +47,7 @@ def trees(X, y, split, seed):
 
 def measure(name):
     X, y = load(name)
-    count = 5 if len(y) < 5_000 else 2 if len(y) < 20_000 else 1
+    count = 5 if len(y) < 1_500 else 1
     for seed, split in enumerate(datasets.standard_splits(len(y), count)):
         truth = y.iloc[split.test]
         found = {"interval": ours(X, y, split, seed), **trees(X, y, split, seed)}

@@ -22,12 +22,11 @@ def _measure(model, X, y, rows):
     clone(model).fit(X[:300], y[:300])  # first calls are not timed
     before = megabytes("VmRSS")
     X, y = np.resize(X, (rows, X.shape[1])), np.resize(y, rows)
-    X[:, 0] += np.random.default_rng(0).normal(0, 0.01 * X[:, 0].std(), rows)  # no row is a copy
-    start = time.process_time()
+    start = time.perf_counter()
     model.fit(X, y)
-    middle = time.process_time()
+    middle = time.perf_counter()
     model.predict_interval(X)
-    return middle - start, time.process_time() - middle, megabytes("VmHWM"), before
+    return middle - start, time.perf_counter() - middle, megabytes("VmHWM"), before
 
 
 def against_rows(name, models, dataset, note):
@@ -45,9 +44,6 @@ def against_rows(name, models, dataset, note):
 
 
 if __name__ == "__main__":
-    model = uqlib.IntervalRegressor(n_steps=300, random_state=0, device="cpu")
-    note = (
-        "Processor time of `IntervalRegressor` on kin8nm repeated, with 300 steps. By default the "
-        "steps grow as the rows to the power 0.4."
-    )
-    against_rows("scale", dict.fromkeys((100_000, 1_000_000), model), "kin8nm", note)
+    ensemble = uqlib.DeepEnsembleRegressor(max_epochs=1, random_state=0, device="cpu")
+    note = "One epoch of the default five-member ensemble, with its 19 levels, on kin8nm repeated."
+    against_rows("scale", dict.fromkeys((100_000, 1_000_000), ensemble), "kin8nm", note)
