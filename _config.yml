@@ -25,7 +25,7 @@ execute:
     - notebooks/rba/ablation*
     - notebooks/rba/repeats*
     - notebooks/rba/yacht*
-    - notebooks/rba/side_by_side*
+    - notebooks/rba/doubt*
 
 parse:
   myst_enable_extensions: [colon_fence, dollarmath]

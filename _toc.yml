@@ -45,9 +45,9 @@ parts:
       - file: notebooks/rba/household
       - file: notebooks/rba/california
       - file: notebooks/rba/ablation
+      - file: notebooks/rba/doubt
       - file: notebooks/rba/repeats
       - file: notebooks/rba/yacht
-      - file: notebooks/rba/side_by_side
   - caption: Reference
     chapters:
       - file: book/verdicts

@@ -64,9 +64,9 @@ def test_every_case_has_a_record_and_every_record_is_used(chapter):
 
 
 def test_a_changed_case_or_changed_code_is_noticed_and_a_renamed_variable_is_not(chapter):
-    path = ROOT / "notebooks/rba/accuracy.ipynb"
-    assert chapter(path, change=lambda source: re.sub(r"\btruth\b", "actual", source))
+    path = ROOT / "notebooks/rba/doubt.ipynb"
+    assert chapter(path, change=lambda source: re.sub(r"\bheld_out\b", "spare", source))
     with pytest.raises(pytest.fail.Exception, match="no record of"):
-        chapter(path, change=lambda source: source.replace("0.1, 1.0]", "0.2, 1.0]"))
+        chapter(path, change=lambda source: source.replace("(500, 8000)", "(600, 8000)"))
     with pytest.raises(probes.StaleRecordsError, match="its code has changed"):
-        chapter(path, change=lambda source: source.replace("[-1.96, 1.96]", "[-2, 2]"))
+        chapter(path, change=lambda source: source.replace("interval(0.95)", "interval(0.9)"))

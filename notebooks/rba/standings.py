@@ -1,0 +1,142 @@
+"""The contest's results as the chapters show them, each paired by split."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from uqlib import plots, runs
+from uqlib.runs.display import markdown_table
+
+NAMES = plots.NAMES | {
+    "rba_no_bayesian_feedforward": "RBA, no feed-forward",
+    "rba_no_attention": "RBA, no attention",
+    "rba_no_covariance": "RBA, no covariance",
+}
+SCORES = {
+    "rmse": "RMSE",
+    "r2": "R²",
+    "crps": "CRPS",
+    "picp": "95% coverage",
+    "ece": "ECE",
+    "pinaw": "PINAW",
+    "ause": "AUSE",
+    "morans_i": "Moran's I",
+}
+
+
+def of(results, method, score):
+    """One method's score on each split."""
+    return results[results.method == method].set_index("seed")[score]
+
+
+def mean(results, method, score):
+    return runs.estimate(of(results, method, score))
+
+
+def change(results, score, method, base="rba"):
+    """The paired difference from the base, as a share of the base's mean."""
+    first, second = of(results, method, score), of(results, base, score)
+    return runs.estimate((first - second) / second.mean())
+
+
+def changes(results, score, others, base="rba"):
+    """Each other method's change, as one sentence."""
+    parts = [
+        f"{NAMES[own]} {change(results, score, own, base):+.0%}"
+        for own in others
+    ]
+    return f"{SCORES[score]} against {NAMES[base]}'s: {'; '.join(parts)}."
+
+
+def beats(results, score, others):
+    """The verdict on "RBA is better than each of these"."""
+    leads = (runs.lead(results, score, "rba", own) for own in others)
+    return runs.all_of(*(lead.above(0) for lead in leads))
+
+
+def in_words(results, score):
+    return runs.in_words(runs.contrast(results, score, "rba"), NAMES)
+
+
+def spreads(results, *scores):
+    return runs.spreads(results, {s: SCORES[s] for s in scores}).rename(NAMES)
+
+
+def draw_interval(ax, place, found, method):
+    """A change in per cent, with its 95% interval."""
+    colour = plots.COLOURS.get(method, plots.COLOURS["rba"])
+    ax.plot([100 * found.low, 100 * found.high], [place] * 2, color=colour)
+    ax.plot(100 * found.mean, place, "o", color=colour, markersize=5)
+
+
+def draw(results, scores=("rmse", "crps")):
+    """Every method against RBA, with a panel for each score."""
+    others = [own for own in results.method.unique() if own != "rba"]
+    size = 7, 0.9 + 0.36 * len(others)
+    _, axes = plt.subplots(1, len(scores), figsize=size, sharey=True)
+    for ax, score in zip(axes, scores):
+        for place, own in enumerate(others):
+            draw_interval(ax, place, change(results, score, own), own)
+        ax.axvline(0, color="k", linewidth=0.8)
+        ax.set(xlabel=f"{SCORES[score]}, % above RBA's")
+        ax.set_yticks(range(len(others)), [NAMES[own] for own in others])
+        ax.set_ylim(len(others) - 0.5, -0.5)
+
+
+def budget(trials):
+    """What the search gave each method, and whether it had finished."""
+    rows = {}
+    for method, own in trials.groupby("method", sort=False):
+        best = own.sort_values("validation_crps").iloc[0]
+        by_share = own[own.rate == best.rate].set_index("share")
+        half, whole = by_share.validation_crps.reindex([0.5, 1])
+        rows[NAMES[method]] = {
+            "steps": best.steps,
+            "rate": np.nan if method == "gp" else best.rate,
+            "seconds": by_share.fit_seconds[1],
+            "gain": 1 - whole / half,
+            "edge": method != "gp"
+            and best.rate in (own.rate.min(), own.rate.max()),
+            "diverged": own.validation_crps.isna().sum(),
+        }
+    return pd.DataFrame.from_dict(rows, "index")
+
+
+def listed(mask):
+    return "; ".join(mask.index[mask]) or "none"
+
+
+def say_budget(trials):
+    found = budget(trials)
+    formats = {
+        "steps": ("steps chosen", "{:,}"),
+        "rate": ("rate chosen", "{:g}"),
+        "seconds": ("seconds at full time", "{:.0f}"),
+        "gain": ("gain from the last doubling", "{:+.1%}"),
+    }
+    cells = [
+        found[key].map(form.format, na_action="ignore").fillna("–")
+        for key, (_, form) in formats.items()
+    ]
+    header = ["", *(title for title, _ in formats.values())]
+    runs.say(markdown_table(header, zip(found.index, *cells)))
+    lost = found.diverged.sum()
+    runs.say(f"""
+**Still improving** by over 1% when time ran out: {listed(found.gain > 0.01)}.
+
+**Best rate at an end of the search**, so that a better one may lie beyond:
+{found.edge.sum()} of {found.rate.count()} networks.
+{f"Of the {len(trials)} trials, {lost} diverged." if lost else ""}
+""")
+
+
+def data_claim(item, name, data, evidence):
+    """A table of the paper's that only describes a data set."""
+    return runs.Claim(
+        item,
+        f"This table describes the {name} data.",
+        "None: the table is not in our copy.",
+        f"Our file has {len(data.y):,} rows and {data.X.shape[1]} inputs.",
+        "not tested",
+        evidence,
+    )
