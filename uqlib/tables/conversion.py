@@ -6,7 +6,10 @@ but a leading zero is 1: a million numbers have only a few dozen.
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -30,7 +33,9 @@ def as_text(cell: Any) -> str:
 
 
 def _bytes(chunk: str) -> bytes:
-    return (END + (chunk.translate(_PLAIN) if re.search("[！-～−]", chunk) else chunk)).encode()
+    raw = (END + chunk).encode()
+    is_wide = b"\xef" in raw or "−" in chunk  # full-width digits start with that byte
+    return (END + chunk.translate(_PLAIN)).encode() if is_wide else raw
 
 
 class _Column:
@@ -52,7 +57,10 @@ class _Column:
         signs = set(re.findall("[$€£¥]", "".join(typed)))
         if "code" in self.kinds or len(signs) > 1 or 0 < percent < len(typed):
             self.marks = set()
-        firsts = re.findall(END + SHORT_DATE, END.join(["", *chunks])) if self.is_date else []
+        short = self.is_date and any(re.match(SHORT_DATE, own) for own in self.shapes)
+        firsts = (
+            re.findall(END + SHORT_DATE, END + END.join(self.distinct[1].dropna())) if short else []
+        )
         pairs = np.array([*{own[:2] for own in firsts}], int).reshape(-1, 2)
         fits = (pairs > 0).all(1)[:, None] & (pairs <= 12) & (pairs[:, ::-1] <= 31)
         self.orders = {first for first in (True, False) if fits[:, int(first)].all()}
@@ -84,11 +92,12 @@ class _Column:
         values = np.concatenate(parts)
         return values.astype(np.int64) if whole and np.abs(values).max() < 2**63 else values
 
+    @cached_property
     def distinct(self) -> tuple[Any, pd.Series]:
         """Each row's place among the distinct cells, and those cells."""
-        seen: dict[str, int] = {}
-        parts = ([seen.setdefault(c, len(seen)) for c in own.split(END)] for own in self.chunks)
-        places = np.concatenate([np.array(part, np.int32) for part in parts])
+        seen: dict[str, int] = defaultdict(count().__next__)
+        parts = (map(seen.__getitem__, own.split(END)) for own in self.chunks)
+        places = np.concatenate([np.fromiter(part, np.int32) for part in parts])
         cells = END.join(seen).replace(_STORED, "").replace(_POINT, ".").split(END)
         return places, pd.Series([tidy(cell) for cell in cells], dtype=object)
 
@@ -156,7 +165,7 @@ def read_columns(
                     cure = "Pass decimal='.' or decimal=','"
                     raise own.error("can be read in two ways", "[.,]", cure)
             return own.numbers(max(possible))
-        places, cells = own.distinct()
+        places, cells = own.distinct
         known, typed = cells.dropna(), own.kinds <= {"date", "flag"}
         filled = known[~known.map(is_missing).astype(bool)] if typed else known
         fitting = own.orders if dayfirst is None else own.orders & {dayfirst}

@@ -1,13 +1,15 @@
 """Finding the table in a CSV or Excel file, as people save them."""
 
 import csv
+import gc
 import io
 import os
 import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,6 +30,10 @@ _TOTAL = r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|suma|average
 
 def _encoding(raw: bytes) -> str:
     """The first ordinary encoding that fits, since a few accents tell too little; else the best."""
+    if len(raw) > 10**6 and b"\0" not in raw[:999]:  # of a large file, only these lines tell
+        raw = raw[: raw.rfind(b"\n", 0, 999) + 1] + b"".join(
+            islice(filterfalse(bytes.isascii, io.BytesIO(raw)), 9999)
+        )
     found = charset_normalizer.from_bytes(raw, threshold=1.0, cp_isolation=_PAGES)
     fits = {n: own.chaos for own in found for n in own.could_be_from_charset}
     usual = [n for n in _PAGES[:5] if fits.get(n, 1) < (0.35 if n == "cp1252" else 1)]
@@ -112,20 +118,27 @@ def _gather(rows: Iterator[list[str]], start: int, header: list[str]) -> Any:
     """Each column's text and each row's number, up to the last rows, which are kept whole."""
     width = len(header)
     texts, numbers, kept = [[] for _ in header], [], []  # type: Any, Any, Any
-    while batch := list(islice(rows, 1 + 20_000 // width)):
-        # Files that were joined have the header again.
-        kept += [own for own in enumerate(batch, start) if own[1] != header and any(own[1])]
-        start += len(batch)
-        if len(kept) > 100:
-            done, kept = kept[:-50], kept[-50:]
-            numbers.append(np.array([number for number, _ in done], np.int32))
-            for column, own in zip(texts, _joined(done, header)):
-                column.append(own)
+    collecting = gc.isenabled()
+    gc.disable()  # rows hold no cycles, and looking for some would take most of the time
+    try:
+        while batch := list(islice(rows, 1 + 20_000 // width)):
+            places: Any = range(start, start := start + len(batch))
+            if header in batch or not all(map(any, batch)):  # joined files have the header again
+                places = [n for n, row in zip(places, batch) if row != header and any(row)]
+                batch = [row for row in batch if row != header and any(row)]
+            if len(kept := [*kept, *zip(places, batch)]) > 100:
+                done, kept = kept[:-50], kept[-50:]
+                numbers.append(np.fromiter(map(itemgetter(0), done), np.int32))
+                for column, own in zip(texts, _joined(done, header)):
+                    column.append(own)
+    finally:
+        if collecting:
+            gc.enable()
     return texts, numbers, kept
 
 
 def _joined(rows: list[tuple[int, list[str]]], header: list[str]) -> list[str]:
-    body, width = [row for _, row in rows], len(header)
+    body, width = list(map(itemgetter(1), rows)), len(header)
     if set(map(len, body)) != {width}:
         named = max((place for place, own in enumerate(header) if own.strip()), default=-1)
         for number, row in rows:
