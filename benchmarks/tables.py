@@ -67,7 +67,9 @@ def measure(name, with_peers):
         unfamiliar = any(own.category is uqlib.UnfamiliarRowsWarning for own in raised)
         weights = dict(zip(["smooth", "sharp", "ridge", "forest"], model.chain_.predictor.weights))
         ours = weights | {"novel": novel, "warned": int(unfamiliar)}
-        for method, (quantiles, seconds) in (found | (peers(X, y, new) if with_peers else {})).items():
+        for method, (quantiles, seconds) in (
+            found | (peers(X, y, new) if with_peers else {})
+        ).items():
             interval = np.array(quantiles)[:, [0, -1]]
             yield {
                 **{"table": name, "fold": fold, "method": method, "test_rows": len(truth)},

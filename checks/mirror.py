@@ -69,7 +69,9 @@ def lay_out(served, by_hand):
 
     That can only be NYU's list of test images, of which this machine may hold a plain copy.
     """
-    for name, (url, checksum) in (files.SOURCES | files.IMAGE_SOURCES | files.PACKED_SOURCES).items():
+    for name, (url, checksum) in (
+        files.SOURCES | files.IMAGE_SOURCES | files.PACKED_SOURCES
+    ).items():
         source, target = files.fetch(name), served / url.removeprefix("https://")
         if checksum and pooch.file_hash(str(source)) != checksum:
             target = by_hand / name
