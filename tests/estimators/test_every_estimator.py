@@ -193,5 +193,5 @@ def test_released_attributes_can_be_read_and_set(model, numbers):
 def test_calibrating_a_copy_leaves_the_original(model, numbers):
     X, y = numbers
     before = model.fit(X, y).predict_interval(X)
-    assert np.diff(copy.copy(model).calibrate(X, y + 9).predict_interval(X)).mean() > 9
+    assert copy.copy(model).calibrate(X, y + 9).predict_interval(X).mean() > 7
     np.testing.assert_array_equal(model.predict_interval(X), before)

@@ -30,7 +30,7 @@ MOST_SPARSE_CELLS = 50_000_000
 
 def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
     """``X`` as a DataFrame, and the number of steps if it was (rows, steps, inputs)."""
-    if isinstance(X, Mapping):  # columns, or one row
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # columns, or one row
         X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
     elif isinstance(X, (list, tuple)) and X and isinstance(X[0], Mapping):
         X = pd.DataFrame(list(X))
