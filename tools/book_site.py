@@ -14,7 +14,7 @@ CONTENTS = """
     notebooks/*.py notebooks/*/*.py notebooks/*/*.ipynb notebooks/results/*/*.json
     notebooks/ruff.toml book/*.md book/*.bib book/*.yml book/static/* tools/*.py checks/*.py
     checks/*.js tests/*/*.json tests/**/*.py tests/**/saved/**/*.*
-    benchmarks/*.py benchmarks/*.txt benchmarks/results/**/*.*
+    benchmarks/*.py benchmarks/*.txt benchmarks/*.csv notebooks/*/*.csv benchmarks/results/**/*.*
 """.split()  # noqa: SIM905
 #: Extensions that keep nothing from one page to the next as they are read, and do not say so.
 STATELESS = {"sphinx-mathjax-offline", "sphinx_jupyterbook_latex", "sphinx_multitoc_numbering"}
