@@ -205,7 +205,8 @@ def test_a_guessed_code_page_warns_and_a_huge_file_is_refused(read, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cell", "message"), [("1,2,3", "Row 20002 has 3 cells"), ('"1,2', "never closed")]
+    ("cell", "message"),
+    [("1,2,3", "Row 20002 has 3 cells"), ('"1,2', "never closed"), ("1,\0", "NUL")],
 )
 def test_a_fault_deep_in_a_file_is_found(read, cell, message):
     with pytest.raises(ValueError, match=message):

@@ -48,7 +48,9 @@ def _split(lines: Iterator[str]) -> tuple[Iterator[list[str]], str]:
     """The rows of cells, by the separator that gives the most rows of one length."""
     head, separators = [own.lstrip("\ufeff") for own in islice(lines, 500)], "\t;|,"
     if END in "".join(head):
-        raise ValueError("This is neither an Excel file nor text. Save it as CSV or .xlsx.")
+        raise ValueError(
+            "This file holds NUL characters. Save it as CSV or .xlsx, or pass encoding=."
+        )
     if head and (stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         head[0], separators = "\n", stated[1]
     head = ["\n" if line.startswith("```") else line for line in head]
@@ -148,7 +150,11 @@ def _joined(rows: list[tuple[int, list[str]]], header: list[str]) -> list[str]:
                     "there for a stray or missing separator or quotation mark."
                 )
         body = [(row + [""] * width)[:width] for row in body]
-    return list(map(END.join, zip(*body)))
+    texts = list(map(END.join, zip(*body)))
+    if any(text.count(END) >= len(body) for text in texts):
+        number = next(number for number, row in rows if END in "".join(row))
+        raise ValueError(f"Row {number + 1} holds a NUL character. Remove it, or pass encoding=.")
+    return texts
 
 
 def _trim(last: list[tuple[int, list[str]]], width: int) -> None:
