@@ -42,6 +42,7 @@ def catboost(X, y, new):
         model = CatBoostRegressor(
             loss_function="MultiQuantile:alpha=" + ",".join(map(str, LEVELS)),
             cat_features=X.select_dtypes("category").columns.tolist(),
+            one_hot_max_size=255,
             **dict(learning_rate=0.08, thread_count=1, verbose=0, allow_writing_files=False),
         )
         return model.fit(X, y, eval_set=held_out, early_stopping_rounds=40).predict
