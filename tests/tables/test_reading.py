@@ -68,8 +68,11 @@ def assert_clean(table):
         "Sales, by town\nExported 2024\n\n" + CLEAN,
         "Sales;;;\n;;;\n" + GERMAN,
         CLEAN.replace("Lyon,-", "town,area,price,sold\nLyon,-"),
+        AMERICAN.replace(',"', ', "').replace("54.5", ' "54.5"'),
+        CLEAN.replace("-03\n", "-03" + "," * 400 + "\n"),
+        f"```csv\n{CLEAN}```\n",
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_other_dress_gives_the_clean_table(read, content):
     assert_clean(read(content))
@@ -132,8 +135,10 @@ def test_a_stray_word_among_numbers_is_pointed_out(read):
         (CLEAN.replace("02-03", "02-31"), "no such date"),
         ("a,b\n13/01/2024,1\n01/13/2024,2", "one order"),
         (b"PK\x03\x04 cut short", "workbook cannot be read"),
+        (CLEAN + "Bath" + "," * 400 + "1", "Row 6 has 401 cells"),
+        (CLEAN + 'Bath,1,2,"2024', "row 6 is never closed"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_broken_file_says_where(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -216,3 +221,15 @@ def test_a_fault_deep_in_a_file_is_found(read, cell, message):
 def test_one_cell_deep_in_a_file_decides_its_column(read):
     table = read("a;b\n" + "1.234;7\n" * 20_000 + "2,5;007\n" + "1.234;7\n" * 20_000)
     assert table.iloc[[0, 20_000]].to_numpy().tolist() == [[1234, "7"], [2.5, "007"]]
+
+
+def test_a_large_file_without_repeats_reads_back_exactly(read):
+    source = np.random.default_rng(0)
+    table = pd.DataFrame({"x": source.normal(size=60_000), "n": source.permutation(60_000)})
+    table["when"] = pd.Timestamp("2020-01-13") + pd.to_timedelta(table.n, "min")
+    table["name"] = "row " + table.n.astype(str)
+    table.loc[[3, 50_000], ["x", "when", "name"]] = None
+    text = table.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M")
+    with pytest.warns(UserWarning, match="Row 60004.* note"):
+        found = read(f"A title\n\n{text}Source: made up")
+    pd.testing.assert_frame_equal(found, table, check_dtype=False, check_exact=True)

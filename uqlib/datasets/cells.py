@@ -3,13 +3,12 @@
 import pandas as pd
 
 from ..tables.cells import MISSING, is_missing, is_value, name, tidy  # noqa: F401
-from ..tables.conversion import END, as_text, read_columns
+from ..tables.conversion import TEXT, as_text, read_columns
 
 
 def convert(
     body: pd.DataFrame, decimal: str | None, dayfirst: bool | None, separator: str | None
 ) -> pd.DataFrame:
     """Each column of a frame of cells, in its own type."""
-    cells = body.astype(object).where(body.notna(), "")
-    texts = {key: [END.join(map(as_text, column))] for key, column in cells.items()}
-    return read_columns(texts, body.index, separator, decimal, dayfirst).set_axis(body.index)
+    cells = body.astype(object).where(body.notna(), "").map(as_text).astype(TEXT)
+    return read_columns(cells, separator, decimal, dayfirst).set_axis(body.index)

@@ -11,7 +11,8 @@ MISSING = frozenset(
     | {"#n/a", "#value!", "#div/0!", "#num!", "#ref!"}
 )
 # These are missing among numbers and dates, but may be real labels among text.
-_MISSING_VALUE = MISSING | {"none", "missing", "unknown", "nil", "n.d.", "nat"}
+MISSING_VALUE = MISSING | {"none", "missing", "unknown", "nil", "n.d.", "nat"}
+PADDING = " \t\r\n\ufeff\u200b\x1a"
 
 #: A number, for each decimal mark, with or without marks between its thousands.
 NUMBER = {
@@ -22,7 +23,7 @@ NUMBER = {
 SHORT_DATE = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)"
 ZONE = r":\d\d(?:\.\d+)?\s?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_KINDS = {
+KINDS = {
     "code": r"0\d+|\d{16,}",  # which a number would damage
     "number": "|".join(NUMBER.values()),
     "date": rf"(?:{SHORT_DATE}|\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]{_MONTH}[- ](?:\d{{4}}|\d\d)"
@@ -32,7 +33,7 @@ _KINDS = {
     "duration": r"-?\d+ days?,? \+?\d\d?:\d\d:\d\d(?:\.\d+)?",
     "flag": "true|false",
 }
-_KIND = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in _KINDS.items()), re.I | re.A)
+_KIND = re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in KINDS.items()), re.I | re.A)
 
 
 def kind(cell: str) -> str:
@@ -43,7 +44,7 @@ def kind(cell: str) -> str:
 def tidy(cell: Any) -> Any:
     """A cell without padding, or None if it is empty."""
     if isinstance(cell, str):
-        return cell.replace("\xa0", " ").replace("\u202f", " ").strip(" \t\r\n\ufeff\u200b") or None
+        return cell.replace("\xa0", " ").replace("\u202f", " ").strip(PADDING) or None
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
@@ -54,7 +55,7 @@ def name(cell: Any, place: Any) -> str:
 
 def is_missing(cell: Any) -> bool:
     """Whether a cell among numbers stands for no value."""
-    return str(cell).lower() in _MISSING_VALUE
+    return str(cell).lower() in MISSING_VALUE
 
 
 def is_value(cell: Any) -> bool:
