@@ -21,3 +21,25 @@ def test_training_inputs_are_those_of_the_same_rows_later_and_take_one_visit(mon
 def test_a_robust_scale_ignores_an_outlier():
     table = pd.DataFrame({"x": np.r_[np.random.default_rng(0).normal(size=5000), 30]})
     assert Encoder.learn(table, None, robust=True)[1][:-1].std() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_row_alone_is_encoded_as_it_is_among_many():
+    source = np.random.default_rng(0)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(source.integers(0, 20_000, 60), "h")
+    table = pd.DataFrame(
+        {
+            "label": source.choice(["a ", "b", "None", "01", None], 60),
+            "size": np.where(source.random(60) < 0.2, np.nan, source.normal(size=60)),
+            "count": source.integers(0, 5, 60),
+            "single": source.normal(size=60).astype(np.float32),
+            "flag": source.random(60) < 0.5,
+            "time": days.where(source.random(60) < 0.8),
+            "day": days.strftime("%Y-%m-%d"),
+            "zoned": days.tz_localize("Asia/Tokyo"),
+        }
+    )
+    for part in (table, table[["size", "count"]]):
+        encoder, _ = Encoder.learn(part[:40], None, True)
+        alone = [encoder.inputs(part.iloc[[row]]) for row in range(60)]
+        np.testing.assert_array_equal(np.concatenate(alone), encoder.inputs(part))

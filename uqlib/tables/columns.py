@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -202,12 +203,29 @@ def encode(column: Column, values: pd.Series, notes: list[str] | None = None) ->
 
 
 def as_in_training(column: Column, few: list) -> list[list]:
-    """Each input of :func:`encode`, at once, if every cell is a known label or ordinary number."""
-    flag = [[0] * len(few)] * column["gaps"]
+    """Each input of :func:`encode`, at once, if every cell is ordinary; or else none of them."""
+    gaps = [column["gaps"] and isinstance(cell, float) and cell != cell for cell in few]
+    flag = [gaps] * column["gaps"]
     if column["kind"] == "category":
-        known = column["categories"]
-        usual = all(type(cell) is str and cell in known for cell in few)
+        known, few = column["categories"], [type(cell) is str and cell.strip() for cell in few]
+        usual = all(gap or cell in known for gap, cell in zip(gaps, few))
         return [[cell == own for cell in few] for own in known] + flag if usual else []
     _, low, high, _ = column.get("fences", [0, np.inf, 0, 0])
-    usual = all(type(cell) in (int, float) and low <= cell <= high for cell in few)
-    return [few, *flag] if usual and column["kind"] == "number" else []
+    if column["kind"] == "date" and not column.get("zoned", True):
+        days = np.array([*map(_day, few)])
+        usual = ((low <= days) & (days <= high)).all()
+        return _with_cycles(column, days).T.tolist() + flag if usual else []
+    if column["kind"] != "number":
+        return []
+    few = [column["fill"][0] if gap else cell for gap, cell in zip(gaps, few)]
+    usual = all(isinstance(cell, (int, float, np.integer)) and low <= cell <= high for cell in few)
+    return [few, *flag] if usual else []
+
+
+def _day(cell: Any) -> float:
+    """Days since 1970, if the cell is plainly a date without a zone."""
+    is_plain = isinstance(cell, pd.Timestamp) or re.fullmatch(r"\d{4}-\d\d-\d\d", str(cell))
+    with suppress(ValueError):
+        if is_plain and (date := pd.Timestamp(cell)).tz is None:
+            return (date.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+    return np.nan

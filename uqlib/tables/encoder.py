@@ -106,14 +106,14 @@ class Encoder:
         shift, gain, notes = np.array(self.x_shift), np.array(self.x_gain), list[str]()
         result, end = np.zeros((len(shift), len(table)), np.float32), 0
         # Taking a column out of a frame is slow, so a few rows are taken out together.
-        few = table.to_numpy(object).T.tolist() if len(table) <= 16 else None
+        few = [table.iloc[row].tolist() for row in range(len(table))] if len(table) <= 8 else []
         places, quick = list[int](), list[list]()
         for place, column in enumerate(self.columns):
             part = slice(end, end := end + column.get("inputs", 0))
             # A column that was empty throughout may hold anything now.
             if column["kind"] == "unused" or (column["gaps"] and not any(self.x_gain[part])):
                 continue
-            if few and (inputs := columns.as_in_training(column, few[place])):
+            if few and (inputs := columns.as_in_training(column, [own[place] for own in few])):
                 places += range(part.start, end)
                 quick += inputs
             else:
