@@ -35,9 +35,9 @@ def runs_of(folder):
 
 
 def table_runs():
-    """Ours, and each peer's from the same run if it was fitted there, or else as recorded."""
+    """Ours, beside the peers' scores that were fixed before our method was."""
     runs, kept = runs_of("tables"), pd.read_csv(HERE / "results" / "table_peers.csv")
-    return pd.concat([runs, kept[~kept.table.isin(runs.table[runs.method != "interval"])]])
+    return pd.concat([runs[runs.method == "interval"], kept])
 
 
 def real_tables():
@@ -54,14 +54,20 @@ def real_tables():
         "coverage": ours.coverage.map("{:.1%}".format),
     }
     alone = geometric(rivals.div(rivals.min(axis=1), axis=0))
-    slower = ours.seconds.median() / mean.seconds.catboost.median()
+    again = runs_of("tables").groupby(["table", "method"]).mean().unstack()
+    slower = ours.seconds.median() / again.seconds.catboost.median()
+    refitted = again.interval_score[list(RIVALS)]
+    second, gains = score.interval / refitted.min(axis=1), 1 - geometric(refitted / rivals)
     return f"""\
 As a geometric mean over the {len(ratio)} tables, our 90% interval score is \
 **{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. Nobody knows the \
 best peer beforehand: each one alone scores {alone.min():.2f} to {alone.max():.2f}. Our pinball \
-loss is {geometric(losses):.2f} of the best, and our mean coverage {ours.coverage.mean():.1%}. The \
-median fit takes {ours.seconds.median():.1f} s on one core, {slower:.1f} times what \
-CatBoost took when it was recorded.
+loss is {geometric(losses):.2f} of the best, and our mean coverage {ours.coverage.mean():.1%}.
+
+Those peers' scores were fixed before we built the blend. The benchmark also fits the four again, \
+from a second program, whose {RIVALS[gains.idxmax()]} is {gains.max():.0%} better. Against those \
+our score is **{geometric(second):.3f}**, and at worst {second.max():.2f}. In that run our median \
+fit takes {ours.seconds.median():.1f} s on one core, {slower:.1f} times CatBoost's.
 
 {markdown({key: own[ratio.index] for key, own in table.items()})}"""
 

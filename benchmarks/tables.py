@@ -1,7 +1,7 @@
 """IntervalRegressor against four peers on twenty real tables: python -m benchmarks.tables
 
-The peers' scores are read from results/table_peers.csv. With --peers they are fitted too, which is
-slow, and take the place of those. Any other argument names a table.
+It takes about ten minutes, and any argument names a table. results/table_peers.csv has the scores
+of a separate program's peers of the same description, which were fixed before our method was.
 """
 
 import io
@@ -55,7 +55,7 @@ def peers(X, y, new):
     return json.loads(printed.splitlines()[-1])
 
 
-def measure(name, with_peers):
+def measure(name):
     for fold, (X, y, new, truth) in enumerate(folds(name)):
         start = time.process_time()
         model = uqlib.IntervalRegressor(random_state=0, device="cpu").fit(X, y)
@@ -67,9 +67,7 @@ def measure(name, with_peers):
         unfamiliar = any(own.category is uqlib.UnfamiliarRowsWarning for own in raised)
         weights = dict(zip(["smooth", "sharp", "ridge", "forest"], model.chain_.predictor.weights))
         ours = weights | {"novel": novel, "warned": int(unfamiliar)}
-        for method, (quantiles, seconds) in (
-            found | (peers(X, y, new) if with_peers else {})
-        ).items():
+        for method, (quantiles, seconds) in (found | peers(X, y, new)).items():
             interval = np.array(quantiles)[:, [0, -1]]
             yield {
                 **{"table": name, "fold": fold, "method": method, "test_rows": len(truth)},
@@ -84,8 +82,8 @@ def measure(name, with_peers):
 def main():
     torch.set_num_threads(1)  # every method gets one thread, and is timed by its processor time
     (folder := HERE / "results" / "tables").mkdir(exist_ok=True)
-    for name in [own for own in sys.argv[1:] if own != "--peers"] or TABLES.index:
-        table = pd.DataFrame(measure(name, "--peers" in sys.argv))
+    for name in sys.argv[1:] or TABLES.index:
+        table = pd.DataFrame(measure(name))
         table.to_csv(folder / f"{name}.csv", index=False, float_format="%.5g")
         print(name, table.groupby("method", sort=False).mean(numeric_only=True).iloc[:, 2:6])
     head_to_head.publish()

@@ -1,4 +1,4 @@
-"""A Sphinx extension: numbered figures, sliders and folded solutions, from plain notebooks."""
+"""A Sphinx extension: numbered figures, sliders and folds, from plain notebooks."""
 
 from pathlib import Path
 
@@ -76,8 +76,19 @@ def number_images(app, doctree):
             line.parent.replace(line, numbered(app, doctree, name, image, caption))
 
 
+def join_folds(app, doctree):
+    """Folded cells that follow one another, with nothing shown between them, share one fold."""
+    for cell in marked(doctree, nb_element="cell_code", hide_mode="input"):
+        after = cell.next_node(siblings=True, descend=False)
+        is_folded = isinstance(after, nodes.container) and after.get("hide_mode") == "input"
+        if is_folded and not any(map(len, cell[1:])):
+            after[0][:0] = list(cell[0])
+            cell.parent.remove(cell)
+
+
 def setup(app):
     app.connect("source-read", fold_solutions)
     app.connect("doctree-read", number_outputs, priority=100)
     app.connect("doctree-read", number_images, priority=100)
+    app.connect("doctree-read", join_folds, priority=101)
     return {"parallel_read_safe": True}

@@ -26,6 +26,7 @@ PROBLEMS = {
     "household": (dict(dataset="household_full", split="time"), 256, 3, 1000),
 }
 RATES, SHARES = (1e-3, 4e-3, 1.6e-2), (0.25, 0.5, 1)
+LONGER = 4
 GP_STEPS = 60  # of L-BFGS, which chooses its own rate
 RBAS = {
     "rba": {},
@@ -193,10 +194,23 @@ def table(lab, name, methods=()):
     if lab.profile == "quick":  # a few steps on a few rows, and no search
         small = dict(rows=300, steps=4, batch_size=64, rate=RATES[1])
         if data["split"] == "time":
-            small["dataset"] = "household_power"
+            small |= dict(dataset="household_power", rows=700)
         cases = [data | small | dict(method=method) for method in methods]
         found = run(lab, cases, range(2))
         return found, found[found.seed == 0].assign(share=1)
     tried = search(lab, name, methods)
     best = best_of(tried).set_index("method").case
     return run(lab, best[methods].tolist(), range(splits)), tried
+
+
+def longer(lab, name, methods):
+    """Each method's best rate again, with ``LONGER`` times the whole time."""
+    if lab.profile == "quick":
+        return table(lab, name, methods)[0]
+    whole = entries(lab, name, methods)
+    rates = best_of(search(lab, name, methods)).set_index("method").rate
+    cases = [
+        own | dict(steps=round(LONGER * own["steps"]), rate=rates[method])
+        for method, own in whole.items()
+    ]
+    return run(lab, cases, range(PROBLEMS[name][2]))
