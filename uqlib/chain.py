@@ -75,7 +75,7 @@ class Chain:
         elif groups is None:
             groups = copies(x, target)
         target = tamed(target)
-        chain.support = None if bounds is None else Support.fit(target, bounds)
+        chain.support = None if bounds is None else Support.fit(target, bounds).admitting(target)
         target = chain.continuous(target)
         chain.target = Linear.fit(target[:n])
         layout = encoder.continuous(), encoder.sources()
@@ -101,7 +101,6 @@ class Chain:
         """The targets as the learner has them, with any pile spread out."""
         if self.support is None:
             return y
-        self.support.check(y)
         return self.support.apply(y, np.random.default_rng(0).random(len(y)))
 
     def distributions(self, x: Array, spreads: bool = True) -> Iterator[Predictive]:
@@ -126,10 +125,11 @@ class Chain:
         x, y = self.observed(X, y)
         if self.fitted:
             self.fitted.check(x, y)
+        support = self.support and self.support.admitting(y)
         found = concatenate(list(self.distributions(x, False)))
         calibrator = EachSide.fit(found, self.continuous(y), as_weights(weight, len(y)))
         evidence = self.evidence and self.evidence.calibrated(x)
-        return replace(self, calibrator=calibrator, evidence=evidence)
+        return replace(self, calibrator=calibrator, support=support, evidence=evidence)
 
     def updated(self, X: Any, y: Any, rate: float, window: int, delay: int) -> "Chain":
         """The chain, with its calibration adapted to these rows in their order."""
@@ -138,8 +138,8 @@ class Chain:
             raise ValueError("update takes one target. Fit a model for each.")
         own = self.calibrator
         own = own if isinstance(own, Adaptive) else Adaptive.start(own)
-        if self.support:
-            self.support.check(y)  # a pile's rows are spread evenly, however they are batched
-            y = self.support.apply(y, (own.seen + 0.5 + np.arange(len(y))) * 0.6180339887 % 1)
+        if support := self.support and self.support.admitting(y):
+            # A pile's rows are spread evenly, however they are batched.
+            y = support.apply(y, (own.seen + 0.5 + np.arange(len(y))) * 0.6180339887 % 1)
         scores = signed_scores(concatenate(list(self.distributions(x, False))), y)
-        return replace(self, calibrator=own.after(scores, rate, window, delay))
+        return replace(self, calibrator=own.after(scores, rate, window, delay), support=support)

@@ -1,5 +1,6 @@
 """What a fit makes of its rows as a whole: their weights, their groups, and wild targets."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -70,14 +71,22 @@ def tamed(y: Array) -> Array:
     """The targets, with any wild one moved to the nearest of the others."""
     tame = y.reshape(len(y), -1).copy()
     for own in tame.T:
-        if (wild := extremes.outside(own, extremes.tame_range(own, 0.01))).any():
-            warnings.warn(
-                f"y has {wild.sum()} value(s) far from all its others, such as {own[wild][0]:g} in "
-                f"row {wild.argmax()}. They count as the nearest of the others. If they are real, "
-                "fit the logarithm of y.",
-                stacklevel=2,
-            )
-            own[wild] = own[wild].clip(own[~wild].min(), own[~wild].max())
+        wild, far = (extremes.outside(own, extremes.tame_range(own, s)) for s in (0.01, 0.05))
+        if not (far := far | wild).any():
+            continue
+        # More than a few may be real, unless they are a code for a missing value, such as -999.
+        is_code = all(re.fullmatch(r"-?99+\.[09]+", str(value)) for value in np.unique(own[far]))
+        wild = far if is_code else wild
+        fate = (
+            "They count as the nearest of the others" if wild.any() else "Drop any that are wrong"
+        )
+        named = wild if wild.any() else far
+        warnings.warn(
+            f"y has {named.sum()} value(s) far from all its others, such as {own[named][0]:g} in "
+            f"row {named.argmax()}. {fate}. If they are real, fit the logarithm of y.",
+            stacklevel=2,
+        )
+        own[wild] = own[wild].clip(own[~wild].min(), own[~wild].max())
     return tame.reshape(y.shape)
 
 

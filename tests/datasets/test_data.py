@@ -141,3 +141,14 @@ def test_a_mirror_answers_for_any_host(server, monkeypatch):
     monkeypatch.setitem(files.SOURCES, "toy.csv", ("https://host.invalid/toy.csv", checksum))
     monkeypatch.setenv("UQLIB_MIRROR", f"http://127.0.0.1:{server.server_port}/")
     assert datasets.fetch("toy.csv").read_bytes() == b"1,2\n"
+
+
+def test_the_whole_household_file_begins_as_the_short_one(table):
+    whole, short = table("household_full"), table("household_power")
+    assert whole.X.shape == (
+        2_075_259 - 25_979,
+        6,
+    )  # UCI's count, less the minutes without readings
+    assert whole.y.index.is_monotonic_increasing
+    assert whole.y.index[-1] == pd.Timestamp("2010-11-26 21:02")
+    pd.testing.assert_series_equal(whole.y[: len(short.y)], short.y)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from scipy import sparse
@@ -201,3 +202,36 @@ def test_saving_keeps_a_files_mode_and_an_error_names_the_target(tmp_path, monke
     with pytest.raises(PermissionError, match=f"{path}'$"):
         write_atomically(path, b"newer")
     assert [own.read_bytes() for own in tmp_path.iterdir()] == [b"new"]
+
+
+def test_other_containers_keep_their_names_and_masks():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
+    model = uqlib.CrossFitRegressor(Ridge(), random_state=0).fit(table, table.a)
+    turned = table[["b", "a"]]
+    for X in (pa.Table.from_pandas(turned), turned.to_records(index=False)):
+        np.testing.assert_array_equal(model.predict(X), model.predict(table))
+    with pytest.warns(UserWarning, match="empty cell"):
+        assert model.predict(np.ma.masked_equal([[99, 0]], 99)) == model.predict([[np.nan, 0]])
+    with pytest.raises(ValueError, match="y has 1 missing"):
+        model.fit(table, np.ma.masked_equal(np.arange(60), 7))
+
+
+def test_a_code_for_missing_in_several_targets_is_tamed_and_other_far_ones_are_named():
+    source = np.random.default_rng(0)
+    X = source.normal(size=(300, 2))
+    y = X[:, 0] + source.normal(0, 0.3, 300)
+    model = uqlib.CrossFitRegressor(Ridge(), random_state=0)
+    with pytest.warns(UserWarning, match="y has 6 .* nearest"):
+        model.fit(X, np.r_[[99999] * 6, y[6:]])
+    assert metrics.rmse(y, model.predict(X)) < 0.35
+    with pytest.warns(UserWarning, match="y has 6 .* Drop any"):
+        model.fit(X, np.r_[[123456] * 6, y[6:]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constant_target_has_a_whole_distribution():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    found = uqlib.IntervalRegressor(n_steps=60, random_state=0).fit(X, [3] * 300)
+    found = found.predict_distribution(X)
+    assert (found.cdf(3) == 1).all() and (found.cdf(2.9) == 0).all()
+    np.testing.assert_allclose(found.mean, 3)

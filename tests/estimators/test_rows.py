@@ -171,3 +171,16 @@ def test_updates_do_not_depend_on_batches_or_on_saving(model, tmp_path):
     assert frame.prediction.between(frame.lower, frame.upper).all() and frame.prediction.mean() > 8
     with pytest.raises(ValueError, match="delay must be"):
         model.update(new, truth, delay=-1)
+
+
+@pytest.mark.parametrize("method", ["calibrate", "update"])
+def test_a_guessed_bound_gives_way_to_later_targets(method, tmp_path):
+    source = np.random.default_rng(0)
+    X, y = source.normal(size=(900, 1)), source.normal(5, 1, 900)
+    model = uqlib.IntervalRegressor(n_steps=30, random_state=0)
+    model.fit(X[:200], y[:200])
+    model.save(tmp_path / "model")
+    with pytest.warns(UserWarning, match=r"outside the bounds \(0, inf\).* dropped"):
+        model = getattr(uqlib.load(tmp_path / "model"), method)(X[200:600], y[200:600] - 5)
+    limits = np.median(model.predict_interval(X[600:]), 0)
+    np.testing.assert_allclose(limits, [-1.645, 1.645], atol=0.5)  # the new targets' own

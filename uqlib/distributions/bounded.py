@@ -1,5 +1,6 @@
 """A target with bounds, and with values on which it piles up."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ class Support:
     low: float  #: the least possible target
     high: float  #: the greatest
     piles: list[list[float]]  #: each as (value, below, above, room)
+    guessed: bool = False  #: whether the bounds were found from the targets
 
     @classmethod
     def fit(cls, y: Array, bounds: Any) -> "Support":
@@ -43,24 +45,36 @@ class Support:
         stands_out, is_common = counts >= 3 * beside, share >= 0.1
         piled = (stands_out & (at_end | is_common)) | (at_end & is_common & (counts > beside))
         piled = (piled | (share >= 1 / 3)) & (share >= 0.02) & (counts >= 10) & (len(values) > 1)
-        if isinstance(bounds, str):
-            ends = values[[0, -1]]
-            bounds = np.where(piled[[0, -1]], ends, _natural(y) if len(y) >= 20 else np.nan)
+        if guessed := isinstance(bounds, str):
+            ends, is_wall = values[[0, -1]], piled[[0, -1]] | (len(values) == 1)
+            bounds = np.where(is_wall, ends, _natural(y) if len(y) >= 20 else np.nan)
         low, high = np.where(np.isnan(given := np.array(bounds, float)), [-np.inf, np.inf], given)
         halves = np.diff(values, prepend=values[0], append=values[-1]) / 2
         others = y[~np.isin(y, values[piled])]
         spread = np.subtract(*np.quantile(others, [0.9, 0.1])) if len(others) else 0
         rooms = spread * np.minimum(12, share / (1 - share + 1e-9))  # about as dense as the rest
         piles = np.column_stack([values, halves[:-1], halves[1:], rooms])[piled]
-        return cls(float(low), float(high), piles.tolist())
+        return cls(float(low), float(high), piles.tolist(), guessed)
 
-    def check(self, y: Array) -> None:
-        if (outside := (y < self.low) | (y > self.high)).any():
-            raise ValueError(
-                f"y has {outside.sum()} value(s) outside the bounds ({self.low:g}, {self.high:g}); "
-                f"the first is {y[outside][0]:g}, in row {outside.argmax()}. Correct them, or fit "
-                "with other bounds=."
-            )
+    def admitting(self, y: Array) -> "Support":
+        """Without a guessed bound that these targets pass. To pass a given one is an error.
+
+        Parameters
+        ----------
+        y
+            Observed targets.
+        """
+        if not (outside := (y < self.low) | (y > self.high)).any():
+            return self
+        problem = (
+            f"y has {outside.sum()} value(s) outside the bounds ({self.low:g}, {self.high:g}); "
+            f"the first is {y[outside][0]:g}, in row {outside.argmax()}."
+        )
+        if not self.guessed:
+            raise ValueError(f"{problem} Correct them, or fit with other bounds=.")
+        warnings.warn(f"{problem} That bound was only a guess, and is dropped.", stacklevel=2)
+        low = self.low if y.min() >= self.low else -np.inf
+        return replace(self, low=low, high=self.high if y.max() <= self.high else np.inf)
 
     def apply(self, y: Array, place: Any) -> Array:
         """The continuous target.
@@ -146,7 +160,7 @@ class Bounded(Predictive):
         return integrated_pinball(by_row(y, self.latent.uncertainty.aleatoric), self._anywhere)
 
     def rescaled(self, shift: Any, scale: Any) -> "Bounded":
-        low, high, piles = vars(self.support).values()
+        low, high, piles = self.support.low, self.support.high, self.support.piles
         piles = [[shift + scale * own[0], *(scale * np.array(own[1:]))] for own in piles]
         support = Support(shift + scale * low, shift + scale * high, piles)
         return Bounded(self.latent.rescaled(shift, scale), support)

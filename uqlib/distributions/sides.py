@@ -21,7 +21,7 @@ def signed_scores(distribution: Predictive, y: Array) -> Array:
 def _extended(at: Array, known: Array, values: Array) -> Array:
     """Straight lines through sorted points, and beyond each end along the chord from the middle."""
     middle = [(own[len(own) // 2] + own[~(len(own) // 2)]) / 2 for own in (known, values)]
-    slopes = [(values[end] - middle[1]) / (known[end] - middle[0] or np.inf) for end in (0, -1)]
+    slopes = [abs(values[e] - middle[1]) / (abs(known[e] - middle[0]) or 1e-12) for e in (0, -1)]
     beyond = slopes[0] * np.minimum(at - known[0], 0) + slopes[1] * np.maximum(at - known[-1], 0)
     return np.interp(at, known, values) + beyond
 

@@ -83,7 +83,8 @@ def _information(found: Predictive, sd: Array) -> Array:
     if not isinstance(found, QuantileGrid):
         return np.ones(1)  # of a Gaussian's mean
     z, levels = ndtri(found.levels), found.levels
-    slopes = np.median(found.at_score(z + 0.3) - found.at_score(z - 0.3), 0) / 0.6 / np.median(sd)
+    spacing = np.median(found.at_score(z + 0.3) - found.at_score(z - 0.3), 0) / 0.6
+    slopes = spacing / (np.median(sd) or 1.0)
     return (norm.pdf(z) / slopes.clip(0.1, 10)) ** 2 / (levels * (1 - levels))
 
 

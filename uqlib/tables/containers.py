@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
@@ -26,6 +27,10 @@ from .values import as_numbers
 
 #: A sparse matrix is made dense, so it may have at most this many cells: 400 MB.
 MOST_SPARSE_CELLS = 50_000_000
+
+
+def _unmasked(values: Any) -> Any:
+    return np.where(values.mask, np.nan, values.data) if np.ma.is_masked(values) else values
 
 
 def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
@@ -41,6 +46,10 @@ def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
                 f"is {X.shape}. Reduce its columns first, as with TruncatedSVD."
             )
         X = X.toarray()
+    elif isinstance(X, (pa.Table, pa.RecordBatch)):
+        X = X.to_pandas()
+    elif isinstance(X, np.ndarray) and X.dtype.names:
+        X = pd.DataFrame(X)
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
             twice = X.columns[X.columns.duplicated()].tolist()
@@ -50,7 +59,7 @@ def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
         return X, None
     if hasattr(X, "columns") and hasattr(X, "to_dict"):  # another library's data frame
         return pd.DataFrame({name: X[name].to_list() for name in X.columns}), None
-    array = check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True)
+    array = check_array(_unmasked(X), dtype=None, ensure_all_finite=False, allow_nd=True)
     if array.ndim == 2:
         return pd.DataFrame(array, copy=False), None
     if array.ndim > 3 or not windows:
@@ -65,7 +74,7 @@ def as_target(y: Any, rows: int, several: bool) -> Array:
     """``y`` as finite floats, (rows,) or, where ``several`` allows it, (rows, targets)."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    array = np.asarray(y)
+    array = np.asarray(_unmasked(y))
     if array.ndim not in (1, 2) or len(array) != rows:
         raise ValueError(f"X has {rows} rows and y has shape {array.shape}. Give one for each.")
     if array.ndim == 2 and not several:
