@@ -227,6 +227,7 @@ def test_a_large_file_without_repeats_reads_back_exactly(read):
     source = np.random.default_rng(0)
     table = pd.DataFrame({"x": source.normal(size=60_000), "n": source.permutation(60_000)})
     table["when"] = pd.Timestamp("2020-01-13") + pd.to_timedelta(table.n, "min")
+    table["when"] = table.when.dt.as_unit("us")
     table["name"] = "row " + table.n.astype(str)
     table.loc[[3, 50_000], ["x", "when", "name"]] = None
     text = table.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M")

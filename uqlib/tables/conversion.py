@@ -51,7 +51,7 @@ class _Column:
             self.places, cells = places.astype(np.int32), pa.array(distinct)
         self.cells = _swap(cells, {"[\xa0\u202f]": " ", f"^[{PADDING}]+": "", f"[{PADDING}]+$": ""})
         self.filled = ~_has(self.cells, f"^({'|'.join(map(re.escape, MISSING_VALUE))})$")
-        known = self.cells if self.filled.all() else self.cells.filter(self.filled)
+        known = self.cells if self.filled.all() else pc.filter(self.cells, self.filled)
         if (wide := _has(known, "[０-９]")).any():
             known = pc.if_else(wide, pc.utf8_normalize(known, "NFKC"), known)
         self.known, self.bare = known, _swap(known, _DRESS)
@@ -68,7 +68,7 @@ class _Column:
             self.marks = set()
         self.is_date, self.orders = not self.marks and _all(known, KINDS["date"]), set()
         if self.is_date:
-            short = known.filter(_has(known, "^" + SHORT_DATE))
+            short = pc.filter(known, _has(known, "^" + SHORT_DATE))
             ways = {True: _DAY + _MONTH, False: _MONTH + _DAY}
             self.orders = {first for first in ways if _all(short, ways[first] + ".*")}
 
@@ -134,7 +134,7 @@ def read_columns(
     text: Collection[Any] = (),
 ) -> pd.DataFrame:
     """Each column in its own type. One that settles a convention settles it for the file."""
-    columns = [_Column(own) for name, own in body.items()]
+    columns = [_Column(own) for _, own in body.items()]
     typed = [own for own in columns if own.name not in text]
     marks = {mark for own in typed if len(own.marks) == 1 for mark in own.marks}
     orders = {order for own in typed if len(own.orders) == 1 for order in own.orders}
