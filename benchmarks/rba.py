@@ -32,7 +32,7 @@ def step():
     rows = []
     for columns in (8, 32):
         data = torch.randn(STEPS * BATCH, columns), torch.randn(STEPS * BATCH)
-        ours = rba.RBANetwork(rba.Tokenizer(range(columns), 32), kl_scale=1e-6)
+        ours = rba.RBANetwork(rba.Tokenizer(range(columns), 32), kl_scale=1e-6, joint=True)
         epoch = partial(train, data=data, schedule=Schedule(1, None, BATCH, 1e-4), device="cpu")
         seconds = best_times({m: partial(epoch, m) for m in (ours, Transformer(columns))}).values()
         own, plain = (1000 * total / STEPS for total in seconds)
@@ -43,10 +43,10 @@ def step():
 
 def scale():
     models = {
-        rows: uqlib.RBARegressor(n_steps=rows // BATCH, n_samples=2, random_state=0, device="cpu")
+        rows: uqlib.RBARegressor(n_steps=rows // BATCH, random_state=0, device="cpu")
         for rows in (20_640, 206_400)
     }
-    note = "California and ten times its size: one step per 128 rows, and two draws at prediction."
+    note = "California and ten times its size, with one step per 128 rows."
     against_rows("rba-scale", models, "california", note)
 
 

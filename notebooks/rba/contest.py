@@ -203,10 +203,10 @@ def table(lab, name, methods=()):
     return run(lab, best[methods].tolist(), range(splits)), tried
 
 
-def longer(lab, name, methods):
+def longer(lab, name, results, methods):
     """Each method's best rate again, with ``LONGER`` times the whole time."""
-    if lab.profile == "quick":
-        return table(lab, name, methods)[0]
+    if lab.profile == "quick":  # the short runs stand in
+        return results[results.method.isin(methods)]
     whole = entries(lab, name, methods)
     rates = best_of(search(lab, name, methods)).set_index("method").rate
     cases = [

@@ -130,6 +130,22 @@ def say_budget(trials):
 """)
 
 
+def say_longer(results, longer):
+    """What more time does for each method, and to its standing."""
+    rows = []
+    for method in longer.method.unique():
+        before, after = (of(own, method, "rmse") for own in (results, longer))
+        gain = runs.estimate((after - before) / before.mean())
+        behind = change(longer, "rmse", method)
+        behind = "–" if method == "rba" else f"{behind:+.0%}"
+        rows += [
+            [NAMES[method], f"{after.mean():.3f}", f"{gain:+.0%}", behind]
+        ]
+    header = ["", "RMSE", "against its shorter run", "against RBA"]
+    runs.say(markdown_table(header, rows))
+    runs.say(f"By RMSE, RBA is now {in_words(longer, 'rmse')}.")
+
+
 def data_claim(item, name, data, evidence):
     """A table of the paper's that only describes a data set."""
     return runs.Claim(

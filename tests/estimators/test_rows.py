@@ -143,7 +143,7 @@ def test_the_ridge_and_the_forest_find_known_quantiles(learner):
 
 @pytest.mark.parametrize(
     ("kind", "slack"),  # the evidential likelihood itself leans the short side outward
-    [(uqlib.EvidentialQuantileRegressor, 0.035), (uqlib.MCDropoutRegressor, 0.02)],
+    [(uqlib.EvidentialQuantileRegressor, 0.03), (uqlib.MCDropoutRegressor, 0.02)],
 )
 def test_default_training_holds_its_levels_on_skewed_noise(kind, slack):
     source = np.random.default_rng(3)

@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 FIXTURES = runpy.run_path(str(HERE / "make_fixtures.py"))
 FILES = sorted(HERE.glob("saved/*.uq"))
 #: Their released defaults missed the quantiles' levels. They still apply where epochs are given.
-CHOSEN_TOGETHER = ("dropout", "learning_rate", "max_epochs", "patience")
+CHOSEN_TOGETHER = ("regularization", "dropout", "learning_rate", "max_epochs", "patience")
 
 
 def check(model, path):

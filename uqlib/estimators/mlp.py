@@ -43,7 +43,8 @@ class EvidentialQuantileRegressor(_MLPRegressor):
     Parameters
     ----------
     regularization
-        λ. It is what makes the outputs quantiles, so do not set it near zero.
+        λ. It is what makes the outputs quantiles, so do not set it near zero. ``"auto"`` is the
+        paper's 0.5 with its schedule, and else 2: the likelihood pulls a skewed median off.
     form
         ``"exact"``, or ``"published"`` for the authors' likelihood.
 
@@ -56,12 +57,16 @@ class EvidentialQuantileRegressor(_MLPRegressor):
     (442, 2)
     """
 
-    regularization: float = 0.5
+    regularization: float | str = "auto"
     form: Form = "exact"
     evidence: str = "learned"
 
+    _automatic = (*_MLPRegressor._automatic, "regularization")
+
     def _head(self) -> Head:
-        return networks.EvidentialQuantileHead(self.quantiles, self.regularization, self.form)
+        usual = 0.5 if self._resolved()["by_epoch"] else 2.0
+        weight = usual if self.regularization == "auto" else float(self.regularization)
+        return networks.EvidentialQuantileHead(self.quantiles, weight, self.form)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

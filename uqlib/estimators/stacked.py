@@ -1,7 +1,7 @@
 """The base of the estimators whose members and copies train as one stack."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class StackedRegressor(Regressor):
         The losses by epoch. It is not saved with the model.
     """
 
-    _automatic = ("dropout", "learning_rate", "max_epochs", "patience")
+    _automatic: ClassVar[tuple[str, ...]] = ("dropout", "learning_rate", "max_epochs", "patience")
     _dropout = 0.0
 
     def _head(self) -> Head:
