@@ -59,7 +59,10 @@ def build(method, steps, batch_size, rate):
         "dropout": (uqlib.MCDropoutRegressor, dict(dropout=0.1)),
         "ensemble": (uqlib.DeepEnsembleRegressor, {}),
         "embedded": (uqlib.DeepEnsembleRegressor, dict(n_frequencies=8)),
-        "evidential_quantile": (uqlib.EvidentialQuantileRegressor, {}),
+        "evidential_quantile": (
+            uqlib.EvidentialQuantileRegressor,
+            dict(regularization=0.5),
+        ),
     }[method]
     head = dict(head="gaussian") if hasattr(kind, "head") else {}
     return kind(**dict(dropout=0.0) | cycle | head | own)
