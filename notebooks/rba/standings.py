@@ -55,7 +55,8 @@ def beats(results, score, others):
 
 
 def in_words(results, score):
-    return runs.in_words(runs.contrast(results, score, "rba"), NAMES)
+    names = {key: own.replace(",", " with") for key, own in NAMES.items()}
+    return runs.in_words(runs.contrast(results, score, "rba"), names)
 
 
 def spreads(results, *scores):
