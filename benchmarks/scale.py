@@ -22,6 +22,7 @@ def _measure(model, X, y, rows):
     clone(model).fit(X[:300], y[:300])  # first calls are not timed
     before = megabytes("VmRSS")
     X, y = np.resize(X, (rows, X.shape[1])), np.resize(y, rows)
+    X += np.random.default_rng(0).normal(0, 1e-3 * X[:999].std(0), X.shape)  # no row is a copy
     start = time.perf_counter()
     model.fit(X, y)
     middle = time.perf_counter()
@@ -47,3 +48,6 @@ if __name__ == "__main__":
     ensemble = uqlib.DeepEnsembleRegressor(max_epochs=1, random_state=0, device="cpu")
     note = "One epoch of the default five-member ensemble, with its 19 levels, on kin8nm repeated."
     against_rows("scale", dict.fromkeys((100_000, 1_000_000), ensemble), "kin8nm", note)
+    default = uqlib.IntervalRegressor(random_state=0, device="cpu")
+    note = "A whole fit of the default `IntervalRegressor`, on the same rows."
+    against_rows("scale-default", dict.fromkeys((100_000, 1_000_000), default), "kin8nm", note)
