@@ -49,8 +49,9 @@ def main():
             with tempfile.TemporaryDirectory() as folder, context.Pool(1, None, (), 1) as pool:
                 write(path := Path(folder) / "table.csv", rows, style)
                 write(path.with_name("small.csv"), 100, style)
-                theirs = pool.apply(_measure, (pd.read_csv, path, told))
-                ours = pool.apply(_measure, (uqlib.read_table, path, {}))
+                turn = (pd.read_csv, path, told), (uqlib.read_table, path, {})
+                rounds = [[pool.apply(_measure, read) for read in turn] for _ in range(3)]
+            theirs, ours = np.min(rounds, axis=0)
             cells = zip(ours, theirs, ("{:.1f} s", "{:.0f} MB"))
             found.append(
                 [name, f"{rows:,}", *(f"{f.format(a)} ({a / b:.1f}×)" for a, b, f in cells)]
