@@ -139,7 +139,7 @@ def test_records_stay_small():
 
 
 def test_every_rba_equation_has_code_and_a_test():
-    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/*/test_*.py"))
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
     page, numbers = (ROOT / "book/rba_equations.md").read_text(encoding="utf-8"), []
     for spans, code, test in re.findall(r"^\| ([\d–, ]+) \|.*?`(\w+)` \| `(\w+)`", page, re.M):
         assert hasattr(uqlib.rba, code) or hasattr(uqlib, code)

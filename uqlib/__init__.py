@@ -1,26 +1,34 @@
-"""Prediction intervals for regression, with aleatoric and epistemic uncertainty."""
+"""Prediction intervals for regression, with aleatoric and epistemic uncertainty.
 
-from importlib import import_module
+The two papers' losses, layers and metrics load at once. The estimators and the book's tools need
+pandas and scikit-learn, so they load when they are first used.
+"""
+
 from importlib.metadata import version
-from types import ModuleType
+from typing import TYPE_CHECKING
 
-from . import datasets, learners, losses, metrics, networks, rba, scorers, targets, training
-from .estimators import (
-    BayesianRegressor,
-    CrossFitRegressor,
-    DeepEnsembleRegressor,
-    EvidentialQuantileRegressor,
-    EvidentialRegressor,
-    GaussianProcessRegressor,
-    IntervalRegressor,
-    MCDropoutRegressor,
-    RBARegressor,
-    fit_many,
-    load,
-)
-from .evaluation import evaluate
-from .learners.pixels import map_pixels, predict_pixels
-from .tables import UnfamiliarRowsWarning, read_table
+from . import _compat, distributions, losses, metrics, networks, rba, training
+
+if TYPE_CHECKING:  # for editors and mypy: at run time, _compat.py finds these
+    from .experiments import datasets, runs
+    from .experiments import plots as plots  # not in __all__, since matplotlib is optional
+    from .experiments.pixels import map_pixels, predict_pixels
+    from .tabular import estimators, learners, scorers, tables, targets
+    from .tabular.estimators import (
+        BayesianRegressor,
+        CrossFitRegressor,
+        DeepEnsembleRegressor,
+        EvidentialQuantileRegressor,
+        EvidentialRegressor,
+        GaussianProcessRegressor,
+        IntervalRegressor,
+        MCDropoutRegressor,
+        RBARegressor,
+        fit_many,
+        load,
+    )
+    from .tabular.evaluation import evaluate
+    from .tabular.tables import UnfamiliarRowsWarning, read_table
 
 __version__ = version("uqlib")
 __all__ = [
@@ -35,6 +43,8 @@ __all__ = [
     "RBARegressor",
     "UnfamiliarRowsWarning",
     "datasets",
+    "distributions",
+    "estimators",
     "evaluate",
     "fit_many",
     "learners",
@@ -46,14 +56,15 @@ __all__ = [
     "predict_pixels",
     "rba",
     "read_table",
+    "runs",
     "scorers",
+    "tables",
     "targets",
     "training",
 ]
 
+_compat.install()
 
-def __getattr__(name: str) -> ModuleType:
-    """``plots`` needs matplotlib, which is optional and slow to import, so it waits to be used."""
-    if name in ("plots", "runs"):
-        return import_module(f".{name}", __name__)
-    raise AttributeError(f"module 'uqlib' has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return [*__all__, "plots"]

@@ -27,20 +27,21 @@ n
     The number of test rows.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
-from scipy.stats import rankdata
-from sklearn.metrics import mean_absolute_error as mae
-from sklearn.metrics import r2_score as r2
-from sklearn.metrics import roc_auc_score as auroc
-from sklearn.metrics import root_mean_squared_error as rmse
 
 from . import losses
 from .distributions.base import Array, Predictive, check_levels, interval_levels
+
+if TYPE_CHECKING:  # these four load when first used, through the table in _compat.py
+    from sklearn.metrics import mean_absolute_error as mae
+    from sklearn.metrics import r2_score as r2
+    from sklearn.metrics import roc_auc_score as auroc
+    from sklearn.metrics import root_mean_squared_error as rmse
 
 __all__ = [
     "ald_nll",
@@ -200,12 +201,14 @@ def ause(errors: ArrayLike, uncertainty: ArrayLike) -> float:
 def summary(y: ArrayLike, distribution: Predictive, coverage: float = 0.9) -> dict[str, float]:
     """The usual scores of one target's distribution, by name. Intervals have ``coverage``."""
     y, centre, interval = _array("y", y), distribution.prediction, distribution.interval(coverage)
+    width = pinaw(y, interval)  # this refuses a constant y, which has no R² either
+    squared_error = float(np.mean((y - centre) ** 2))
     return {
-        "rmse": rmse(y, centre),
-        "mae": mae(y, centre),
-        "r2": r2(y, centre),
+        "rmse": squared_error**0.5,
+        "mae": float(np.abs(y - centre).mean()),
+        "r2": 1 - squared_error / float(y.var()),
         "picp": picp(y, interval),
-        "pinaw": pinaw(y, interval),
+        "pinaw": width,
         "interval_score": interval_score(y, interval, coverage),
         "crps": crps(y, distribution),
         "ece": ece(y, distribution),
@@ -225,7 +228,7 @@ def edge_correlation(maps: ArrayLike, images: ArrayLike) -> float:
         raise ValueError(f"images has shape {np.shape(images)}. Give (n, height, width).")
     images = _array("images", images, np.shape(images))
     both = _array("maps", maps, images.shape), np.hypot(*np.gradient(images, axis=(1, 2)))
-    ranks = [rankdata(own.reshape(len(own), -1), axis=1) for own in both]
+    ranks = [scipy.stats.rankdata(own.reshape(len(own), -1), axis=1) for own in both]
     first, second = (own - own.mean(1, keepdims=True) for own in ranks)
     spread = np.sqrt((first**2).sum(1) * (second**2).sum(1))
     return float(np.mean((first * second).sum(1) / np.where(spread, spread, 1)))
@@ -256,7 +259,7 @@ def morans_i(values: ArrayLike, coordinates: ArrayLike, k: int = 12) -> Moran:
     points = _array("coordinates", coordinates, (n, np.shape(coordinates)[-1]))
     if not 0 < k < n - 1 or not np.ptp(z):
         raise ValueError(f"Moran's I needs values that vary, and more than k + 1 = {k + 1} rows.")
-    rows, near = np.arange(n)[:, None], KDTree(points).query(points, k + 1)[1]
+    rows, near = np.arange(n)[:, None], scipy.spatial.KDTree(points).query(points, k + 1)[1]
     # A point that shares its place with others need not come first among its own neighbours.
     near = np.take_along_axis(near, np.argsort(near == rows, axis=1, kind="stable"), 1)[:, :k]
     local = z * z[near].mean(1) / np.mean(z * z)

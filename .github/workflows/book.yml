@@ -27,7 +27,7 @@ jobs:
           path: |
             ~/.cache/uqlib
             ~/.cache/huggingface
-          key: data-${{ hashFiles('uqlib/datasets/files.py') }}
+          key: data-${{ hashFiles('uqlib/experiments/datasets/files.py') }}
       - run: .ci/run
       - uses: actions/upload-pages-artifact@v5
         with:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, ndtr, ndtri
-from scipy.stats import norm
 
 from .base import Array, Predictive, Uncertainty, by_row, check_levels
 
@@ -55,7 +55,7 @@ class Normal(Predictive):
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
         y = by_row(y, self.mean)
-        return norm.logpdf(y, self.mean, self.sd)
+        return scipy.stats.norm.logpdf(y, self.mean, self.sd)
 
     def crps(self, y: Array) -> Array:
         y = by_row(y, self.mean)
@@ -127,7 +127,9 @@ class GaussianMixture(Predictive):
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
         y = by_row(y, self.mu[:, 0])
-        return logsumexp(norm.logpdf(y[:, None], self.mu, self.sigma), -1, b=1 / self.mu.shape[-1])
+        return logsumexp(
+            scipy.stats.norm.logpdf(y[:, None], self.mu, self.sigma), -1, b=1 / self.mu.shape[-1]
+        )
 
     def crps(self, y: Array) -> Array:
         y = by_row(y, self.mu[:, 0])

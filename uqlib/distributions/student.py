@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy.special import betaln
-from scipy.stats import t
 
 from .base import Array, Predictive, Uncertainty, by_row, check_levels
 
@@ -57,24 +57,24 @@ class NormalInverseGamma(Predictive):
         return (self.gamma + self.scale * drawn).T
 
     def quantile(self, levels: ArrayLike) -> Array:
-        standard = t.ppf(check_levels(levels), self.df[:, None])
+        standard = scipy.stats.t.ppf(check_levels(levels), self.df[:, None])
         return self.gamma[:, None] + self.scale[:, None] * standard
 
     def cdf(self, y: Array) -> Array:
         y = by_row(y, self.gamma)
-        return t.cdf(y, self.df, self.gamma, self.scale)
+        return scipy.stats.t.cdf(y, self.df, self.gamma, self.scale)
 
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
         y = by_row(y, self.gamma)
-        return t.logpdf(y, self.df, self.gamma, self.scale)
+        return scipy.stats.t.logpdf(y, self.df, self.gamma, self.scale)
 
     def crps(self, y: Array) -> Array:
         y = by_row(y, self.gamma)
         z, d = (y - self.gamma) / self.scale, self.df
         between = np.sqrt(d) * np.exp(betaln(0.5, d - 0.5) - 2 * betaln(0.5, d / 2))
-        tails = 2 * (t.pdf(z, d) * (d + z * z) - between) / (d - 1)
-        return self.scale * (z * (2 * t.cdf(z, d) - 1) + tails)
+        tails = 2 * (scipy.stats.t.pdf(z, d) * (d + z * z) - between) / (d - 1)
+        return self.scale * (z * (2 * scipy.stats.t.cdf(z, d) - 1) + tails)
 
     def rescaled(self, shift: Any, scale: Any) -> "NormalInverseGamma":
         gamma = shift + scale * self.gamma

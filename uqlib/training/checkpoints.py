@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from ..distributions.base import Array
-from ..storage import to_json, write_atomically
 from .members import Members
+from .storage import to_json, write_atomically
 
 FORMAT_VERSION = 1
 

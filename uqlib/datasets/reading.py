@@ -1,1 +1,0 @@
-from ..tables.reading import read_table  # noqa: F401

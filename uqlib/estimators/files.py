@@ -1,1 +1,0 @@
-from ..saving.files import FORMAT_VERSION, read, write  # noqa: F401

@@ -1,1 +1,0 @@
-from ..learners.pixels import predict_pixels  # noqa: F401

@@ -1,0 +1,1 @@
+"""What the chapters use: data sets, recorded runs, verdicts and plots."""

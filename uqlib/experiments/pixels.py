@@ -1,0 +1,69 @@
+"""Quantiles at every pixel, from networks that were trained with the loop.
+
+Parameters
+----------
+networks
+    Trained :class:`~uqlib.networks.HeadedPixels`. Several form an ensemble.
+x
+    The images or features, as those networks take them.
+passes, seed
+    How many times to run each network with its dropout on, and the seed of the masks.
+function
+    Takes a slice of the images, and the distribution of their pixels.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from uqlib.distributions import Predictive
+from uqlib.distributions.base import concatenate
+from uqlib.networks import HeadedPixels
+from uqlib.training import seeded
+
+T = TypeVar("T")
+
+
+@torch.no_grad()
+def map_pixels(
+    function: Callable[[slice, Predictive], T],
+    networks: Sequence[HeadedPixels],
+    x: Tensor,
+    passes: int = 0,
+    seed: int = 0,
+) -> list[T]:
+    """``function(images, distribution)`` for each slice of 16 images, so that memory stays flat.
+
+    The distributions are those of :func:`predict_pixels`, in pieces.
+    """
+    device, parts = next(networks[0].parameters()).device, []
+    layers = [m for n in networks for m in n.eval().modules()]
+    dropouts = [m for m in layers if isinstance(m, (nn.Dropout, nn.Dropout2d)) and m.p]
+    if passes and not dropouts:
+        raise ValueError("These networks have no dropout, so passes would agree. Leave passes out.")
+    with seeded(seed, device):
+        try:
+            for layer in dropouts:
+                layer.train(bool(passes))
+            for images in (slice(start, start + 16) for start in range(0, len(x), 16)):
+                batch = x[images].to(device)
+                raw = [n.body(batch).flatten(0, -2) for n in networks for _ in range(passes or 1)]
+                parts.append(function(images, networks[0].head.distribution(torch.stack(raw))))
+        finally:
+            for layer in dropouts:
+                layer.eval()
+    return parts
+
+
+def predict_pixels(
+    networks: Sequence[HeadedPixels], x: Tensor, passes: int = 0, seed: int = 0
+) -> Predictive:
+    """One distribution for all the pixels of ``x``, in order: by image, then row, then column.
+
+    Several networks form an ensemble. With ``passes``, each runs that many times with its
+    dropout on, and with batch normalisation still at its running averages. For many images,
+    use :func:`map_pixels`.
+    """
+    return concatenate(map_pixels(lambda _, part: part, networks, x, passes, seed))

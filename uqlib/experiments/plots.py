@@ -1,0 +1,272 @@
+"""Figures of one line each. Every function draws on ``ax``, or on new axes, and returns them.
+
+This module needs the ``plot`` extra, and is loaded when ``uqlib.plots`` is first used.
+
+Parameters
+----------
+ax
+    The matplotlib axes to draw on; by default, new ones.
+y
+    The true targets, (n,).
+interval
+    Each row's lower and upper end, (n, 2).
+distributions
+    What ``predict_distribution`` gives, or a dict of several by method.
+method
+    A key of ``METHODS``, or a name of your own.
+label
+    The name and unit of the quantity, for its axis.
+x
+    Each row's place along the horizontal axis.
+model, X, column
+    A fitted estimator, rows to ask it about, and one column's name or number.
+comparison, titles
+    The table from ``runs.compare``, and a title for each metric to draw.
+rows, ranges
+    Images as ``rows[row][column]``, and the (low, high) of any column with a fixed scale.
+scores
+    Values as ``scores[method][set]``, for two sets.
+text
+    A name from your data, such as a column's.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from uqlib import metrics
+from uqlib.distributions import Predictive
+
+try:
+    import matplotlib.pyplot as plt
+    import seaborn as sns
+    from matplotlib.axes import Axes
+except ImportError as error:
+    raise ImportError("uqlib.plots needs seaborn: pip install seaborn") from error
+
+#: Each method's name in figures, and its colour, from Okabe and Ito's and Tol's palettes for
+#: colour-blind readers.
+METHODS = {
+    "evidential_quantile": ("Evidential quantile", "#0072B2"),
+    "evidential_gaussian": ("Gaussian evidential", "#D55E00"),
+    "ensemble": ("Ensemble", "#009E73"),
+    "dropout": ("Dropout", "#E69F00"),
+    "rba": ("RBA", "#CC79A7"),
+    "rba_no_embedding": ("RBA, no embedding", "#882255"),
+    "bdl": ("Bayesian MLP", "#56B4E9"),
+    "gp": ("Gaussian process", "#666666"),
+    "embedded": ("Ensemble + embedding", "#005A41"),
+    "interval": ("IntervalRegressor", "#332288"),
+    "counted": ("Counted evidence", "#999933"),
+}
+NAMES = {key: name for key, (name, _) in METHODS.items()}
+COLOURS = {key: colour for key, (_, colour) in METHODS.items()}
+
+
+def use_style() -> None:
+    """Give every later figure the book's look."""
+    layout = {"figure.constrained_layout.use": True, "figure.figsize": (6.5, 3.8), "figure.dpi": 90}
+    spines = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    sns.set_theme("notebook", "ticks", "colorblind", font_scale=0.9, rc=layout | spines)
+
+
+def plain(text: object) -> str:
+    r"""Text that matplotlib shows as it is written, and does not read as a formula.
+
+    >>> print(plain("spend_$_per_$"))
+    spend_\$_per_\$
+    """
+    return str(text).replace("$", r"\$")
+
+
+def _name(method: str) -> str:
+    """A legend leaves out a label that starts with an underscore, so that gets a space first."""
+    name = plain(NAMES.get(method, method))
+    return " " * name.startswith("_") + name
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return ax or plt.subplots()[1]
+
+
+def _look(method: str | None) -> dict[str, Any]:
+    return {"color": COLOURS.get(method or ""), "label": None if method is None else _name(method)}
+
+
+def _named(distributions: Predictive | Mapping[str, Predictive]) -> Any:
+    return (
+        distributions if isinstance(distributions, Mapping) else {"model": distributions}
+    ).items()
+
+
+def band(
+    x: ArrayLike, interval: ArrayLike, method: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Intervals, (n, 2), as a band along ``x``, in the colour of a method of ``METHODS``."""
+    ax, order = _axes(ax), np.argsort(np.ravel(x))
+    along, (lower, upper), look = np.ravel(x)[order], np.asarray(interval)[order].T, _look(method)
+    look["color"] = ax.plot(along, lower, color=look["color"], linewidth=1.2)[0].get_color()
+    ax.plot(along, upper, color=look["color"], linewidth=1.2)
+    ax.fill_between(along, lower, upper, alpha=0.22, linewidth=0, **look)
+    return ax
+
+
+def intervals(
+    y: ArrayLike, interval: ArrayLike, label: str = "target", ax: Axes | None = None
+) -> Axes:
+    """Each row's interval with its true value, ordered by the interval's middle.
+
+    At most 300 evenly spaced rows are drawn; the title counts them all.
+    """
+    ax, coverage = _axes(ax), metrics.picp(y, interval)
+    order = np.argsort(np.asarray(interval).mean(1))
+    order = order[:: -(-len(order) // 300)]
+    truth, (lower, upper) = np.ravel(y)[order], np.asarray(interval)[order].T
+    rank, inside = np.arange(len(order)), (lower <= truth) & (truth <= upper)
+    ax.vlines(rank, lower, upper, color="#9ecae1", label="interval")
+    ax.plot(rank[inside], truth[inside], "k.", markersize=4, label="inside")
+    ax.plot(rank[~inside], truth[~inside], "x", color="#D55E00", markersize=5, label="outside")
+    ax.set(xlabel="rows, ordered by the middle of their interval", ylabel=plain(label))
+    ax.set_title(f"{coverage:.0%} of {len(np.ravel(y)):,} true values lie inside their interval")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def calibration(
+    y: ArrayLike, distributions: Predictive | Mapping[str, Predictive], ax: Axes | None = None
+) -> Axes:
+    """Observed against promised coverage, with the band that chance allows at each point."""
+    ax, nominal = _axes(ax), np.linspace(0, 1, 100)
+    chance = 1.96 * np.sqrt(nominal * (1 - nominal) / len(np.ravel(y)))
+    ax.fill_between(nominal, nominal - chance, nominal + chance, color="0.88", label="chance (95%)")
+    ax.plot([0, 1], [0, 1], "k--", linewidth=0.8)
+    for method, distribution in _named(distributions):
+        ax.plot(*metrics.calibration_curve(y, distribution), **_look(method))
+    ax.set(xlabel="promised coverage", ylabel="observed coverage", xlim=(0, 1), ylim=(0, 1))
+    ax.legend()
+    return ax
+
+
+def sparsification(
+    y: ArrayLike, distributions: Predictive | Mapping[str, Predictive], ax: Axes | None = None
+) -> Axes:
+    """The error that is left as the most uncertain rows are dropped. Dotted: the best possible."""
+    ax = _axes(ax)
+    for method, distribution in _named(distributions):
+        errors = np.reshape(y, distribution.prediction.shape) - distribution.prediction
+        dropped, left, oracle = metrics.sparsification(errors, np.hypot(*distribution.uncertainty))
+        (line,) = ax.plot(dropped, left, **_look(method))
+        ax.plot(dropped, oracle, ":", color=line.get_color())
+    ax.plot([], [], "k:", label="best possible")
+    ax.set(xlabel="share of rows dropped, most uncertain first", ylabel="mean error left (all = 1)")
+    ax.legend()
+    return ax
+
+
+def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -> Axes:
+    """A fitted model's two spreads at each row of ``X``, against one of its columns."""
+    table = pd.DataFrame(X)
+    if column not in table:
+        raise ValueError(f"X has no column {column!r}. Its columns are {table.columns.tolist()}.")
+    ax = _axes(ax)
+    along, spreads = table[column].to_numpy(), model.predict_uncertainty(X)._asdict()
+    for (name, spread), colour in zip(spreads.items(), ("C1", "C0")):
+        sns.scatterplot(x=along, y=spread, label=name, color=colour, s=12, linewidth=0, ax=ax)
+    ax.set(xlabel=plain(column), ylabel="standard deviation, in the target's unit", ylim=(0, None))
+    return ax
+
+
+def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
+    """Our means against a paper's bands, from ``runs.compare``: a panel for each titled metric."""
+    sets, methods = (comparison[key].unique().tolist() for key in ("dataset", "method"))
+    size = (9, 1.6 + 0.11 * len(sets) * (1 + len(methods)))
+    figure, axes = plt.subplots(
+        1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False
+    )
+    for ax, (metric, title) in zip(axes[0], titles.items()):
+        ax.axvspan(-1, 1, color="0.9", label="reproduced")
+        ax.axvline(0, color="0.6", linewidth=0.8)
+        for place, method in enumerate(methods):
+            own = comparison[(comparison["metric"] == metric) & (comparison["method"] == method)]
+            offset = 0.6 * ((place + 0.5) / len(methods) - 0.5)
+            ax.plot(own["distance"], own["dataset"].map(sets.index) + offset, "o", **_look(method))
+        ax.set(title=plain(title), ylim=(len(sets) - 0.5, -0.5))
+        ax.set_yticks(range(len(sets)), [plain(name) for name in sets])
+    figure.supxlabel("our mean minus the paper's, in half-widths of its band", size="medium")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    return list(axes[0])
+
+
+def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any]) -> Any:
+    """A grid of images, ``rows[row][column]``. ``ranges`` gives a column its (low, high).
+
+    Any other column runs from each map's 1st to its 99th percentile.
+    """
+    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
+    side = min(1.9, 10 / len(columns))
+    size = (side * len(columns) + 0.5, 0.8 * side * len(rows) + 0.4)
+    _, axes = plt.subplots(len(rows), len(columns), figsize=size, squeeze=False)
+    for line, (label, row) in zip(axes, rows.items()):
+        line[0].set_ylabel(plain(label), size="small")
+        for ax, column in zip(line, columns):
+            if column in row:
+                low, high = ranges.get(column) or np.percentile(np.asarray(row[column]), [1, 99])
+                colours = "viridis" if column in ranges else "magma"
+                ax.imshow(row[column], colours, vmin=low, vmax=high)
+            ax.set(xticks=[], yticks=[], frame_on=False)
+    for ax, column in zip(axes[0], columns):
+        ax.set_title(plain(column), size="small")
+    return axes
+
+
+def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
+    """Each method's scores on two sets, ``scores[method][set]``: three views of their overlap.
+
+    The first set is drawn solid. The histogram is of the last method.
+    """
+    figure, (curves, boxes, bars) = plt.subplots(1, 3, figsize=(10, 3.4))
+    for place, (method, sets) in enumerate(scores.items()):
+        colour = COLOURS.get(method, f"C{place}")
+        for second, values in enumerate(sets.values()):
+            line = {"color": colour, "linestyle": "--" if second else "-"}
+            curves.ecdf(values, label=None if second else _name(method), **line)
+            parts = {f"{part}props": line for part in ("box", "whisker", "cap", "median")}
+            at, dots = [place + 0.36 * second - 0.18], {"markersize": 2, "markeredgecolor": colour}
+            boxes.boxplot(values, positions=at, widths=0.3, flierprops=dots, **parts)
+    edges = np.histogram_bin_edges(np.concatenate(list(sets.values())), 30).tolist()
+    for second, (name, values) in enumerate(sets.items()):
+        look = {"color": colour, "linestyle": "--" if second else "-", "linewidth": 1.5}
+        bars.hist(values, edges, density=True, histtype="step", label=_name(name), **look)
+    names = [_name(method).replace(" ", "\n") for method in scores]
+    label = plain(label)
+    curves.set(xlabel=label, ylabel="share of images below")
+    boxes.set(xticks=range(len(names)), xticklabels=names, ylabel=label)
+    bars.set(xlabel=label, ylabel="density", title=_name(method))
+    figure.legend(loc="outside upper center", ncols=5)
+    return curves, boxes, bars
+
+
+def evaluation(table: pd.DataFrame, coverage: float) -> Any:
+    """Each group's coverage and interval score, with 95% intervals. It returns two axes.
+
+    Parameters
+    ----------
+    table, coverage
+        Those of what :func:`uqlib.evaluate` gives.
+    """
+    size, places = (7.5, 1.4 + 0.25 * len(table)), np.arange(len(table))
+    figure, (left, right) = plt.subplots(1, 2, figsize=size, sharey=True)
+    for ax, name, short in ((left, "coverage", "coverage"), (right, "interval score", "score")):
+        ends = table[f"{short} low"], table[f"{short} high"]
+        ax.hlines(places, *ends, color=COLOURS["interval"])
+        ax.plot(table[name], places, "o", color=COLOURS["interval"], label="the model")
+        ax.set(xlabel=name, ylim=(len(table) - 0.5, -0.5))
+    left.axvline(coverage, color="k", linestyle="--", linewidth=1)
+    right.plot(table["baseline score"], places, "x", color="0.4", label="without inputs")
+    right.set_xlim(left=0)
+    left.set_yticks(places, [plain(f"{by}: {group}") for by, group in table.index])
+    figure.legend(handles=right.lines, loc="outside upper right", ncols=2)
+    return left, right

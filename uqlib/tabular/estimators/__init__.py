@@ -1,0 +1,36 @@
+"""The scikit-learn face: tables in, the target's unit out.
+
+>>> X = [[row / 50] for row in range(50)]
+>>> for model in EvidentialRegressor(n_steps=5), DeepEnsembleRegressor(n_steps=5):
+...     print(model.fit(X, range(50)).predict_interval(X).shape)
+(50, 2)
+(50, 2)
+"""
+
+from .base import Regressor, load
+from .gaussian_process import GaussianProcessRegressor
+from .interval import CrossFitRegressor, IntervalRegressor
+from .many import fit_many
+from .mlp import (
+    DeepEnsembleRegressor,
+    EvidentialQuantileRegressor,
+    EvidentialRegressor,
+    MCDropoutRegressor,
+)
+from .rba import RBARegressor
+from .variational import BayesianRegressor
+
+__all__ = [
+    "BayesianRegressor",
+    "CrossFitRegressor",
+    "DeepEnsembleRegressor",
+    "EvidentialQuantileRegressor",
+    "EvidentialRegressor",
+    "GaussianProcessRegressor",
+    "IntervalRegressor",
+    "MCDropoutRegressor",
+    "RBARegressor",
+    "Regressor",
+    "fit_many",
+    "load",
+]

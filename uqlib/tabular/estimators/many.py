@@ -1,0 +1,72 @@
+"""Many fits of one estimator, trained together."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ..tables import as_table
+from .base import R
+
+
+def _take(data: Any, rows: Any) -> Any:
+    if rows is None:
+        return None
+    return data.iloc[rows] if hasattr(data, "iloc") else np.asarray(data)[rows]
+
+
+def fit_many(
+    model: R,
+    X: Any,
+    y: Any,
+    seeds: Iterable[int] = range(20),
+    splits: Iterable[Any] | None = None,
+) -> list[R]:
+    """Fitted copies of ``model``, one for each seed. MLP estimators train as one stack.
+
+    Each copy equals, to rounding, the estimator fitted alone with that ``random_state`` on the
+    same device. With ``device="auto"`` a stack may take a GPU where one copy would not.
+
+    Parameters
+    ----------
+    model, X, y
+        An estimator, and the rows as its ``fit`` takes them.
+    seeds
+        The ``random_state`` of each copy.
+    splits
+        One for each seed: a :class:`~uqlib.datasets.Split`, a ``(train, test)`` pair of row numbers
+        as scikit-learn's splitters yield, or the training rows alone. Test rows are never read. By
+        default every copy fits all the rows.
+
+    Examples
+    --------
+    >>> from uqlib import EvidentialRegressor
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> len(fit_many(EvidentialRegressor(max_epochs=2), X, X[:, 0], seeds=range(3)))
+    3
+    """
+    seeds = list(seeds)
+    splits = [slice(None)] * len(seeds) if splits is None else list(splits)
+    if not seeds or len(splits) != len(seeds):
+        raise ValueError(
+            f"There are {len(seeds)} seeds and {len(splits)} splits. Give one split for each "
+            "seed, and at least one seed."
+        )
+    X = X if isinstance(X, np.ndarray) or np.ndim(X) == 3 else as_table(X, False)[0]
+    if len(X) != len(y):
+        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. Give one target for each row.")
+    copies = [clone(model).set_params(random_state=seed) for seed in seeds]
+    begun = {}  # copies that are given the same split share its encoded rows
+    for copy, split in zip(copies, splits):
+        if id(split) not in begun:
+            train, held_out = split, None
+            if hasattr(split, "validation"):
+                train, held_out = split.train, split.validation
+            elif not isinstance(split, slice) and np.ndim(split[0]):
+                train = split[0]
+            parts = (_take(data, rows) for rows in (train, held_out) for data in (X, y))
+            begun[id(split)] = copy._begin(*parts)
+    seeds = [copy._seed() for copy in copies]
+    chains = copies[0]._finish([begun[id(split)] for split in splits], seeds)
+    return [copy._adopt(chain, seed) for copy, chain, seed in zip(copies, chains, seeds)]

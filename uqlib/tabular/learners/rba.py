@@ -1,0 +1,162 @@
+"""Residual Bayesian Attention as a learner: the network, then the process on its features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqlib import rba
+from uqlib.distributions import Normal
+from uqlib.distributions.base import Array
+from uqlib.training import History
+from uqlib.training.hardware import plain_torch
+
+from .base import Rows, in_chunks, member_seeds
+from .variational import Variational
+
+
+@dataclass
+class RBA(Variational):
+    """Its ``options`` are a ``width``, and those of :class:`~uqlib.rba.RBANetwork`."""
+
+    frequencies: int = 8
+    propagation: str = "samples"
+    global_scale: str | None = "squares"
+
+    def build(self, rows: Rows) -> rba.RBANetwork:
+        options, steps = dict(self.options), rows.x.shape[1] if rows.x.ndim == 3 else None
+        columns = rows.sources or range(rows.x.shape[-1])
+        tokenizer = rba.Tokenizer(columns, options.pop("width"), steps, self.frequencies)
+        network = rba.RBANetwork(tokenizer, rows.y[0].size, **options)
+        network.process_scale = 1 / len(rows.split(0, self.validation_fraction)[0])  # untempered
+        return network
+
+    def fit(self, rows: Rows, seed: int) -> "Attending":
+        drawn = super().fit(rows, seed)
+        network, shape = drawn.network, rows.y.shape[1:]
+        fitted = Attending(network, drawn.seeds, shape, drawn.history, self.propagation)
+        trained_on, held_out = rows.split(member_seeds(seed)[0], self.validation_fraction)
+        if network.covariance and not network.joint:
+            features, mean, aleatoric, epistemic = fitted.parts(rows.x[trained_on])
+            y = torch.from_numpy(rows.y[trained_on]).view_as(mean).to(mean)
+            network.process.fit(features, y, aleatoric + epistemic)
+        if network.covariance and len(held_out):
+            fitted.rescale(rows.x[held_out], rows.y[held_out], self.global_scale)
+        return fitted
+
+
+@dataclass
+class Attending:
+    """A fitted RBA, with the seeds of its draws and the shape of one row's targets."""
+
+    network: Any
+    seeds: Sequence[int]
+    shape: tuple[int, ...]
+    history: History | None = None
+    propagation: str = "samples"  #: how the weights' doubt reaches a prediction
+
+    def _run(self, function: Any, x: Array, seed: int | None = None, tokens: int = 2048) -> Tensor:
+        """``function`` of the rows under one draw, or with no seed at the posterior mean."""
+        rows = max(1, tokens // self.network.tokenizer.n_tokens)
+        with plain_torch(), torch.no_grad(), rba.draw(self.network, seed, mean=seed is None):
+            return in_chunks(function, x, self.network, rows)
+
+    def _epistemic(self, x: Array, mean: Tensor) -> Tensor:
+        """The variance of the mean over the network's weights (Eq. 60)."""
+        network = self.network
+
+        def means(rows: Tensor) -> Tensor:
+            return network.outputs(rows).mean
+
+        if self.propagation == "moments":
+            return self._run(network.propagated_variance, x, tokens=1024).double()
+        if self.propagation == "jacobian":
+            variance = partial(rba.jacobian_variance, network, function=means)
+            return self._run(variance, x, tokens=1024).double()
+        drawn = torch.stack([self._run(means, x, seed) for seed in self.seeds])
+        return (drawn - mean).square().mean(0)
+
+    def parts(self, x: Array) -> list[Tensor]:
+        """Features, the head's mean, and the two variances of Σ_y (Eq. 59, 65), on the device."""
+        network, targets = self.network, int(np.prod(self.shape))
+        joined = self._run(lambda rows: torch.cat(network.outputs(rows), 1), x).double()
+        features, mean, noise = joined.tensor_split([-2 * targets, -targets], 1)
+        found = features, mean, noise.square(), self._epistemic(x, mean)
+        return [part.to(network.tokenizer.position.device) for part in found]
+
+    @torch.no_grad()
+    def rescale(self, x: Array, y: Array, rule: str | None) -> None:
+        """Fit the global scale to held-out rows, by ``"squares"`` or ``"absolute"`` z-scores."""
+        features, _, aleatoric, epistemic = self.parts(x)
+        mean, latent = self.network.process(features)
+        errors, used = torch.from_numpy(y).view_as(mean).to(mean) - mean, len(x) if rule else 0
+        variance = aleatoric + epistemic + latent
+        self.network.scale.fit(errors[:used], variance[:used], robust=rule == "absolute")
+
+    @torch.no_grad()
+    def predict(self, x: Array) -> Normal:
+        features, mean, aleatoric, epistemic = self.parts(x)
+        if self.network.covariance:
+            (mean, latent), scale = self.network.process(features), self.network.scale()
+            aleatoric, epistemic = scale * aleatoric, scale * (epistemic + latent)
+        parts = (mean.double(), aleatoric.sqrt(), epistemic.sqrt())
+        return Normal(*(part.cpu().numpy().reshape(len(x), *self.shape) for part in parts))
+
+    @torch.no_grad()
+    def covariance(self, x: Array, unit: Any) -> Array:
+        """The joint covariance, for targets of that ``unit``. Its index is target × n + row."""
+        features, _, aleatoric, epistemic = self.parts(x)
+        matrix = (aleatoric + epistemic).T.flatten().diag()
+        scale = matrix.new_tensor(np.ravel(unit))
+        if self.network.covariance:
+            matrix = rba.repair(matrix + self.network.process.joint(features), floor=1e-12)
+            scale = scale * self.network.scale().sqrt()
+        scale = scale.repeat_interleave(len(x))
+        return (matrix * scale.outer(scale)).cpu().numpy()
+
+    def attention(self, x: Array) -> Array:
+        """The weights at the posterior mean: (n, blocks, heads, tokens, tokens)."""
+
+        def weights(rows: Tensor) -> Tensor:
+            tokens, found = self.network.tokenizer(rows), []
+            for block in self.network.blocks:
+                found.append(block.attention.branch.attend(tokens)[0].transpose(0, 1))
+                tokens = block(tokens)
+            return torch.stack(found, 1)
+
+        return self._run(weights, x).numpy()
+
+    def layer_variances(self, x: Array, seeds: Sequence[int]) -> dict[str, Array]:
+        """At each residual sum, the variance of its input, by Eq. 52, and as sampled."""
+        network = self.network
+        layers = {
+            f"block {number} {name}": layer
+            for number, block in enumerate(network.blocks, 1)
+            for name, layer in block.named_children()
+        }
+        if not layers:
+            raise ValueError("This model has neither attention nor feed-forward layers.")
+
+        def variances(rows: Tensor) -> Tensor:
+            first: Any = 0
+            second: Any = 0
+            for seed in seeds:
+                with rba.draw(network, seed):
+                    tokens, trace = network.tokenizer(rows), []
+                    for layer in layers.values():
+                        branch = layer.branch(tokens)
+                        trace.append(torch.stack([tokens, branch, layer.residual(tokens, branch)]))
+                        tokens = layer.norm(trace[-1][2])
+                traced = torch.stack(trace).double()
+                first, second = first + traced / len(seeds), second + traced.square() / len(seeds)
+            found = []
+            for layer, mean, var in zip(layers.values(), first, (second - first**2).clamp_min(0)):
+                formula = layer.residual.moments((mean[0], var[0]), (mean[1], var[1]))[1]
+                found.append(torch.stack([var[0], formula, var[2]]).mean((2, 3)))
+            return torch.stack(found).permute(2, 0, 1)
+
+        return dict(zip(layers, self._run(variances, x).mean(0).numpy()))

@@ -1,0 +1,98 @@
+"""Scorers of intervals and distributions, for ``GridSearchCV`` and ``permutation_importance``.
+
+As in scikit-learn, each gives minus the loss, so that higher is better.
+
+>>> from sklearn.datasets import load_diabetes
+>>> from sklearn.model_selection import cross_val_score
+>>> from uqlib import BayesianRegressor
+>>> X, y = load_diabetes(return_X_y=True)
+>>> cross_val_score(BayesianRegressor(n_steps=5), X, y, scoring=interval_score(0.9), cv=2).shape
+(2,)
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
+
+from uqlib.distributions import Predictive, check_levels
+from uqlib.distributions.base import Array, interval_levels
+
+from .rows import as_weights
+from .tables import as_target
+from .tables.containers import check_order
+
+
+def _observed(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
+    """The distribution and the targets, from an estimator, or a pipeline or search around one."""
+    check_order(X, y=y)
+    while not hasattr(model, "predict_distribution"):
+        if isinstance(model, Pipeline):
+            X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+        elif hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        else:
+            raise TypeError(
+                f"{type(model).__name__} predicts no distribution. Give a fitted uqlib estimator, "
+                "or a Pipeline or search that ends in one."
+            )
+    found = model.predict_distribution(X)
+    if (like := found.uncertainty.aleatoric).ndim > 1:
+        raise ValueError("This scores one target. Use uqlib.metrics on each target's limits.")
+    return found, as_target(y, len(like), False)
+
+
+def _interval_scores(y: Array, interval: Array, coverage: float) -> Array:
+    lower, upper = interval.T
+    missed = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+    return upper - lower + missed / interval_levels(coverage)[0]
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    loss: str
+    at: Any = None
+
+    def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        found, y = _observed(model, X, y)
+        if self.loss == "interval_score":
+            losses = _interval_scores(y, found.interval(self.at), self.at)
+        elif self.loss == "pinball":
+            error = y[:, None] - found.quantile(self.at)
+            losses = (error * (self.at - (error < 0))).mean(1)
+        else:
+            losses = found.crps(y)
+        return -float(np.average(losses, weights=as_weights(sample_weight, len(y))))
+
+    def _accept_sample_weight(self) -> bool:  # a search asks, before it passes its weights on
+        return True
+
+
+def interval_score(coverage: float = 0.9) -> _Scorer:
+    """The interval's width, plus 2/(1 − coverage) times each miss.
+
+    Parameters
+    ----------
+    coverage
+        Of the central interval.
+    """
+    interval_levels(coverage)
+    return _Scorer("interval_score", coverage)
+
+
+def pinball(quantiles: ArrayLike = (0.05, 0.25, 0.5, 0.75, 0.95)) -> _Scorer:
+    """The pinball, or tilted, loss.
+
+    Parameters
+    ----------
+    quantiles
+        The levels to average it over.
+    """
+    return _Scorer("pinball", check_levels(quantiles))
+
+
+def crps() -> _Scorer:
+    """The error of the whole distribution, in the target's unit."""
+    return _Scorer("crps")

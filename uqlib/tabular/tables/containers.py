@@ -1,0 +1,112 @@
+"""A user's X and y, from whatever holds them.
+
+Parameters
+----------
+X
+    The inputs, in any form that an estimator takes.
+windows
+    Whether (rows, steps, inputs) is allowed.
+y, rows
+    The targets, and how many there must be.
+several
+    Whether a row may have more than one target.
+"""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from uqlib.distributions.base import Array
+
+from .values import as_numbers
+
+#: A sparse matrix is made dense, so it may have at most this many cells: 400 MB.
+MOST_SPARSE_CELLS = 50_000_000
+
+
+def _unmasked(values: Any) -> Any:
+    return np.where(values.mask, np.nan, values.data) if np.ma.is_masked(values) else values
+
+
+def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
+    """``X`` as a DataFrame, and the number of steps if it was (rows, steps, inputs)."""
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # columns, or one row
+        X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
+    elif isinstance(X, (list, tuple)) and X and isinstance(X[0], Mapping):
+        X = pd.DataFrame(list(X))
+    elif sparse.issparse(X):
+        if np.prod(X.shape, dtype=float) > MOST_SPARSE_CELLS:
+            raise ValueError(
+                f"A sparse X may have up to {MOST_SPARSE_CELLS:,} cells, zeros included, and this "
+                f"is {X.shape}. Reduce its columns first, as with TruncatedSVD."
+            )
+        X = X.toarray()
+    elif isinstance(X, (pa.Table, pa.RecordBatch)):
+        X = X.to_pandas()
+    elif isinstance(X, np.ndarray) and X.dtype.names:
+        X = pd.DataFrame(X)
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            twice = X.columns[X.columns.duplicated()].tolist()
+            raise ValueError(f"Columns {twice} appear more than once. Give each its own name.")
+        if 0 in X.shape:
+            raise ValueError(f"X is empty, with shape {X.shape}. It needs rows and columns.")
+        return X, None
+    if hasattr(X, "columns") and hasattr(X, "to_dict"):  # another library's data frame
+        return pd.DataFrame({name: X[name].to_list() for name in X.columns}), None
+    array = check_array(_unmasked(X), dtype=None, ensure_all_finite=False, allow_nd=True)
+    if array.ndim == 2:
+        return pd.DataFrame(array, copy=False), None
+    if array.ndim > 3 or not windows:
+        raise ValueError(
+            f"X has shape {array.shape}, and this estimator takes (rows, inputs). Flatten it "
+            "with X.reshape(len(X), -1), or give (rows, steps, inputs) to RBARegressor."
+        )
+    return pd.DataFrame(array.reshape(-1, array.shape[2]), copy=False), array.shape[1]
+
+
+def as_target(y: Any, rows: int, several: bool) -> Array:
+    """``y`` as finite floats, (rows,) or, where ``several`` allows it, (rows, targets)."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    array = np.asarray(_unmasked(y))
+    if array.ndim not in (1, 2) or len(array) != rows:
+        raise ValueError(f"X has {rows} rows and y has shape {array.shape}. Give one for each.")
+    if array.ndim == 2 and not several:
+        if array.shape[1] != 1:
+            raise ValueError(
+                f"y has {array.shape[1]} targets, and this estimator takes one. Fit a model for "
+                "each, or use RBARegressor, which takes several."
+            )
+        array = column_or_1d(array, warn=True)
+    if array.dtype.kind in "mM":
+        raise ValueError("y holds dates or durations. Convert it to a number, such as days.")
+    table = pd.DataFrame(array)
+    target = np.column_stack([as_numbers("y", table[name]) for name in table])
+    bad = ~np.isfinite(target).all(1)
+    if bad.any():
+        raise ValueError(
+            f"y has {bad.sum()} missing (NaN) or infinite value(s), the first in row "
+            f"{bad.argmax()} (counting from 0). Drop those rows, or fill them in."
+        )
+    return target.reshape(array.shape)
+
+
+def check_order(X: Any, **others: Any) -> None:
+    """Rows are paired by position, so warn if their labels say that they were meant otherwise."""
+    for name, other in others.items():
+        if isinstance(X, pd.DataFrame) and isinstance(other, (pd.Series, pd.DataFrame)):
+            ours, theirs = X.index, other.index
+            if not ours.equals(theirs) and len(ours) == len(theirs) and ours.isin(theirs).all():
+                row = int(np.argmax(ours != theirs))
+                warnings.warn(
+                    f"X and {name} have the same index labels in another order, from row {row}, "
+                    f"and are paired by position. To pair by label, pass {name}.loc[X.index].",
+                    stacklevel=3,
+                )
