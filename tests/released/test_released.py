@@ -27,7 +27,8 @@ def check(model, path):
     assert found.keys() == expected.keys()
     for name, value in expected.items():
         floor = 1e-5 * np.abs(value).max()  # float32 sums, on another processor
-        np.testing.assert_allclose(found[name], value, 1e-4, floor, err_msg=name, strict=True)
+        assert found[name].shape == value.shape, name
+        np.testing.assert_allclose(found[name], value, 1e-4, floor, err_msg=name)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
