@@ -50,6 +50,26 @@ def test_an_ensembles_first_member_is_the_dropout_model(numbers):
     np.testing.assert_allclose(derived, direct.predict_interval(numbers[0]), atol=1e-4)
 
 
+def test_an_ensemble_that_chose_no_dropout_gets_some_at_prediction(numbers, tmp_path):
+    X, y = numbers
+    ensemble = uqlib.DeepEnsembleRegressor(n_steps=5, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="0.005 is dropped at prediction only"):
+        derived = ensemble.to_dropout()
+    spread = derived.predict_uncertainty(X).epistemic
+    assert spread.min() > 1e-3
+    assert (derived.dropout, ensemble.network_.body.dropout) == (0.005, 0)
+    derived.save(tmp_path / "model")
+    loaded = uqlib.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_uncertainty(X).epistemic, spread)
+
+
+def test_an_ensemble_that_was_told_no_dropout_warns_of_a_spread_of_zero(numbers):
+    ensemble = uqlib.DeepEnsembleRegressor(**SMALL, n_steps=5, dropout=0).fit(*numbers)
+    with pytest.warns(UserWarning, match="the epistemic spread is 0"):
+        derived = ensemble.to_dropout()
+    assert derived.predict_uncertainty(numbers[0]).epistemic.max() < 1e-6
+
+
 def test_given_validation_rows_validate_and_do_not_train(numbers):
     X, y = numbers
     model = uqlib.EvidentialRegressor(**SMALL, max_epochs=4, patience=None)

@@ -1,5 +1,6 @@
 """The four MLP estimators. Their shared parameters are described on ``StackedRegressor``."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -142,14 +143,27 @@ class DeepEnsembleRegressor(_SamplingRegressor):
     def to_dropout(self, n_passes: int = 30) -> "MCDropoutRegressor":
         """The fitted ``MCDropoutRegressor`` of the same settings and seed, with no new training.
 
-        Its network would be trained as this ensemble's first member was, on the same device.
+        If this ensemble was trained with dropout, that model's network would be trained as the
+        first member was, on the same device. If ``dropout="auto"`` trained it with none, the first
+        member gets ``MCDropoutRegressor``'s default share at prediction only, which is not the
+        same model. With ``dropout=0`` the epistemic spread is 0. Both of those give a warning.
         """
         chain, passes = self._chain, member_seeds(self.seed_, n_passes, purpose=1)
         settings = {k: v for k, v in self.settings_.items() if k != "n_members"}
-        if not (dropout := self._resolved()["dropout"]):
-            raise ValueError("This ensemble was trained without dropout. Fit it with dropout=0.1.")
+        network = networks.select(self.network_, [0])
+        dropout = self._resolved()["dropout"]
+        if not dropout:
+            consequence = "the epistemic spread is 0"
+            if settings["dropout"] == "auto":
+                dropout = network.body.dropout = MCDropoutRegressor._dropout
+                consequence = f"a share of {dropout} is dropped at prediction only"
+            warnings.warn(
+                f"This ensemble was trained without dropout, so {consequence}. For a network that "
+                "is trained with it, fit the ensemble with dropout=0.1.",
+                stacklevel=2,
+            )
         settings["dropout"] = dropout
-        first = Networks(networks.select(self.network_, [0]), passes)
+        first = Networks(network, passes)
         return MCDropoutRegressor(**settings, n_passes=n_passes)._adopt(
             chain.ending_in(first), self.seed_
         )
