@@ -109,6 +109,18 @@ def test_a_saved_model_knows_whether_its_bounds_were_given():
         uqlib.load(FOLDER / "interval-shares.uq").calibrate(X, beyond_bounds)
 
 
+@pytest.mark.parametrize("name", ["interval-weights-groups", "interval-delayed", "rba-counted"])
+def test_no_constructor_has_a_say_in_a_saved_model(name, monkeypatch):
+    from uqlib.saving.format2 import PARTS
+
+    for part_class in PARTS.values():
+        if not hasattr(part_class, "from_state"):
+            monkeypatch.setattr(part_class, "__init__", None)
+    model = uqlib.load(FOLDER / f"{name}.uq")
+    monkeypatch.undo()
+    check(model, name, "loaded")
+
+
 def test_the_fixtures_hold_every_part_that_a_file_can_name():
     from uqlib.saving.format2 import PARTS
 
