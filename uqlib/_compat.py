@@ -31,7 +31,7 @@ targets                   tabular.targets
 .                         tabular.estimators          DeepEnsembleRegressor EvidentialRegressor
 .                         tabular.estimators          EvidentialQuantileRegressor IntervalRegressor
 .                         tabular.estimators          GaussianProcessRegressor MCDropoutRegressor
-.                         tabular.estimators          RBARegressor fit_many load
+.                         tabular.estimators          PrefitRegressor RBARegressor fit_many load
 .                         tabular.evaluation          evaluate
 .                         tabular.tables              UnfamiliarRowsWarning read_table
 .                         experiments.pixels          map_pixels predict_pixels
@@ -53,11 +53,35 @@ estimators.base           tabular.chain               CHUNK_ROWS
 estimators.base           tabular.learners.base       in_chunks
 estimators.columns        tabular.tables.columns
 estimators.columns        tabular.tables.values       as_numbers
+estimators.encoding       tabular.legacy
 estimators.encoding       tabular.tables              as_table as_target
 estimators.files          tabular.saving.files
-estimators.interval       tabular.learners.crossfit   MOST_SCORES
+estimators.interval       tabular.learners.folds      MOST_SCORES
 estimators.pixels         experiments.pixels
 learners.pixels           experiments.pixels
+distributions             tabular.targets             Blend Bounded Support Transformed
+distributions             tabular.legacy              TwoSided
+distributions.bounded     tabular.bounds
+distributions.composed    tabular.composed
+distributions.conformal   distributions.scores        conformal_rank conformal_scores
+distributions.quantiles   distributions.base          integrated_pinball
+distributions.sides       distributions.scores
+distributions.sides       distributions               EachSide
+distributions.sides       tabular.legacy              TwoSided
+learners                  tabular.learners            Team=PredictorBatch
+learners.base             tabular.learners            Team=PredictorBatch
+learners.base             tabular.learners.rows       row_hashes
+learners.crossfit         tabular.learners.crossfit   Folds=FittedBlend
+learners.forest           tabular.learners.forest     Trees=FittedForest
+learners.linear           tabular.learners.linear     Line=FittedRidge
+learners.mlp              tabular.learners.mlp        Networks=FittedMLP Stack=FittedStack
+learners.rba              tabular.learners.rba        Attending=FittedRBA
+learners.variational      tabular.learners.variational Draws=FittedBayesianMLP
+learners.gaussian_process tabular.learners.gaussian_process Process=MaternProcess
+learners.gaussian_process tabular.learners.gaussian_process Posterior=FittedGaussianProcess
+rows                      tabular.rows                Fitted=TrainingRowHashes
+saving.format2            tabular.saving.structure
+saving.format2            tabular.saving.schema       PARTS=FORMAT_2_CLASSES
 """
 
 _MODULES: dict[str, str] = {}

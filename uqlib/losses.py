@@ -27,7 +27,7 @@ form
 import math
 from functools import lru_cache
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -73,6 +73,12 @@ def _check_level(q: Level) -> None:
     # Levels in a tensor are not read, since that would stall a GPU at every step.
     if not isinstance(q, Tensor) and not 0 < q < 1:
         raise ValueError(f"q must lie strictly between 0 and 1, not {q}. Write 95% as 0.95.")
+
+
+def tilt(error: Any, q: Any) -> Any:
+    """The tilted loss of errors in a tensor or a NumPy array."""
+    is_below = (error < 0).to(error.dtype) if isinstance(error, Tensor) else error < 0
+    return error * (q - is_below)
 
 
 def _tilt(error: Tensor, q: Level) -> Tensor:

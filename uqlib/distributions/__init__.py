@@ -1,35 +1,40 @@
-"""Predictive distributions: one per row, in NumPy, in the target's unit.
+"""Predictive distributions and their calibration: one per row, in NumPy, in the target's unit.
 
 Parameters
 ----------
 base
     The distribution that this one wraps.
-distribution, y
-    The prediction for some rows, and their targets.
+distribution
+    The prediction for some rows.
+y
+    The targets of those rows.
 levels
-    Increasing, and strictly between 0 and 1.
-gamma, nu
-    The prior's centre γ, and the evidence for it, ν.
-alpha, beta
-    The shape α and the scale β of the prior on the noise.
+    Strictly between 0 and 1.
+coverage
+    The share of targets that an interval should cover, such as 0.9.
+gamma
+    The prior's centre γ.
+nu
+    The evidence ν for that centre.
+alpha
+    The shape α of the prior on the noise.
+beta
+    The scale β of the prior on the noise.
 """
 
 from .adaptive import Adaptive
 from .base import LEVELS, Predictive, Uncertainty, check_levels
-from .bounded import Bounded, Support
-from .composed import Blend, Transformed
-from .conformal import Calibrated, Conformal, conformal_rank, conformal_scores
+from .conformal import Calibrated, Calibrator, Conformal, EachSide
 from .gaussian import GaussianMixture, Normal
 from .quantiles import EvidentialQuantiles, LaplaceQuantiles, QuantileGrid
-from .sides import EachSide, TwoSided
+from .scores import conformal_rank, conformal_scores, signed_scores
 from .student import NormalInverseGamma
 
 __all__ = [
     "LEVELS",
     "Adaptive",
-    "Blend",
-    "Bounded",
     "Calibrated",
+    "Calibrator",
     "Conformal",
     "EachSide",
     "EvidentialQuantiles",
@@ -39,11 +44,9 @@ __all__ = [
     "NormalInverseGamma",
     "Predictive",
     "QuantileGrid",
-    "Support",
-    "Transformed",
-    "TwoSided",
     "Uncertainty",
     "check_levels",
     "conformal_rank",
     "conformal_scores",
+    "signed_scores",
 ]

@@ -1,28 +1,32 @@
 """Calibration that follows a drifting world, one observed row at a time."""
 
+from collections import deque
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
 
-from .base import LEVELS, Array, Predictive
-from .conformal import Conformal
-from .sides import EachSide, TwoSided, _extended
+from .base import LEVELS, Array
+from .conformal import Calibrator, Conformal, EachSide, LevelMap
+from .scores import expected_scores, interpolate
 
 _LEVELS = np.array(LEVELS)
 _NOMINAL = ndtri(_LEVELS)
-#: A level moves in normal scores. With this gain, it moves by ``rate`` in probability.
+#: An aim moves in normal scores. With this gain, one over the density there, it moves by ``rate``
+#: in probability. Beyond the 90% interval the gain stops growing, or one miss would throw it far.
 _GAIN = np.sqrt(2 * np.pi) * np.exp(_NOMINAL.clip(-1.645, 1.645) ** 2 / 2)
+#: The map is tabulated at enough places to serve a coverage of 99.9%.
+_TABULATED = expected_scores(1999)
 
 
-@cache
-def _ranks(count: int) -> Array:
-    return ndtri(np.arange(1, count + 1) / (count + 1))
+def _scores_at(aims: Array, scores: Array) -> Array:
+    if not len(scores):
+        return aims
+    return interpolate(aims, expected_scores(len(scores)), np.sort(scores))
 
 
 @dataclass(eq=False)
-class Adaptive:
+class Adaptive(Calibrator):
     """Adaptive conformal inference (Gibbs and Candès 2021), at every level, on a rolling window.
 
     The q-quantile is issued at the score of rank Φ(z) among the latest. After each outcome, z moves
@@ -44,36 +48,37 @@ class Adaptive:
     scores: Array
     aims: Array  #: z, for each default level
     issued: Array  #: the scores at which those levels were lately issued, oldest first
-    seen: int  #: how many outcomes there have been
+    seen: int  #: how many rows have passed
 
     @classmethod
-    def start(cls, calibrator: Conformal | EachSide | None) -> "Adaptive":
+    def start(cls, calibrator: Calibrator | None) -> "Adaptive":
         """From a model's calibration so far, or from taking the model at its word.
 
         Parameters
         ----------
         calibrator
-            Its scores have no order in time, so they are shuffled.
+            Unless it is adaptive already, its scores have no order in time, so they are shuffled.
         """
-        scores = _ranks(99) if calibrator is None else calibrator.scores
+        if isinstance(calibrator, Adaptive):
+            return calibrator
+        scores = expected_scores(99) if calibrator is None else calibrator.scores
         scores = np.r_[-scores, scores] if isinstance(calibrator, Conformal) else scores
         shuffled = np.random.default_rng(0).permutation(scores)
         return cls(shuffled, _NOMINAL, np.empty((0, len(LEVELS))), 0)
 
-    @staticmethod
-    def _read(scores: Array, aims: Array) -> Array:
-        return _extended(aims, _ranks(len(scores)), np.sort(scores))
-
     def after(self, scores: Array, rate: float, window: int, delay: int) -> "Adaptive":
-        """The calibrator once these outcomes have been seen."""
-        recent, aims, issued = self.scores, self.aims, list(self.issued)
+        """The calibrator once these outcomes are seen. A NaN only keeps its place in the delay."""
+        recent, aims = self.scores, self.aims
+        issued, current = deque(self.issued, int(delay) + 1), _scores_at(aims, recent)
         for score in scores:
-            issued = [*issued, self._read(recent, aims)][-delay - 1 :]
-            # Sorting keeps each level answerable for the quantile that it issues.
-            aims = np.sort(aims + rate * _GAIN * (_LEVELS - (score <= issued[0])))
-            recent = np.append(recent, score)[-window:]
+            issued.append(current)
+            if not np.isnan(score):
+                # Sorting keeps each level answerable for the quantile that it issues.
+                aims = np.sort(aims + rate * _GAIN * (_LEVELS - (score <= issued[0])))
+                recent = np.append(recent, score)[-window:]
+                current = _scores_at(aims, recent)
         return Adaptive(recent, aims, np.array(issued), self.seen + len(scores))
 
-    def apply(self, distribution: Predictive) -> TwoSided:
-        aims = _extended(_ranks(1999), _NOMINAL, self.aims)
-        return TwoSided(distribution, self._read(self.scores, aims), centred=True)
+    def level_maps(self) -> list[LevelMap]:
+        aims = interpolate(_TABULATED, _NOMINAL, self.aims)
+        return [EachSide(_scores_at(aims, self.scores), centred=True)]

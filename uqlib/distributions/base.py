@@ -2,12 +2,15 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
+
+from ..losses import tilt
 
 Array = NDArray[Any]
 
@@ -16,23 +19,34 @@ LEVELS = (
     *(0.005, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5),
     *(0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.975, 0.995),
 )
+#: The normal scores at which a quantile function is read for a mean or a sample. All but 7 draws
+#: in a million lie between the ends.
+_SCORES = np.linspace(-4.5, 4.5, 451)
+#: A quantile function is read at this many places at a time, so that memory stays small.
+_BLOCK = 20
 
 
 class Uncertainty(NamedTuple):
     """Two standard deviations per row, in the target's unit."""
 
     aleatoric: Array  #: the noise in the target
-    epistemic: Array  #: the model's doubt about its own prediction
+    epistemic: Array  #: the model's uncertainty about its own prediction
 
 
-def check_levels(levels: ArrayLike) -> Array:
-    """The levels as an array, if they increase and lie strictly between 0 and 1."""
+def check_levels(levels: ArrayLike, increasing: bool = True) -> Array:
+    """The levels as an array, if they lie strictly between 0 and 1.
+
+    Parameters
+    ----------
+    increasing
+        Whether they must also be in increasing order, as the levels that a network trains at are.
+    """
     array = np.atleast_1d(np.asarray(levels, dtype=float))
     if array.ndim != 1 or not array.size or not np.all((array > 0) & (array < 1)):
         raise ValueError(
             f"quantiles must lie strictly between 0 and 1, like (0.05, 0.5, 0.95); got {levels!r}."
         )
-    if np.any(np.diff(array) <= 0):
+    if increasing and np.any(np.diff(array) <= 0):
         raise ValueError(f"quantiles must be in increasing order, with no repeats; got {levels!r}.")
     return array
 
@@ -46,15 +60,25 @@ def interval_levels(coverage: float) -> tuple[float, float]:
     return (1 - coverage) / 2, (1 + coverage) / 2
 
 
-def by_row(y: ArrayLike, like: Array) -> Array:
-    """Targets as floats, from a Series, a list or one number too. A single column is flattened."""
-    array = np.asarray(y, dtype=float)
-    array = array[:, 0] if like.ndim == 1 and array.shape == (len(like), 1) else array
-    return array if array.ndim else np.full(like.shape, array)
+def broadcast_targets(method: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:
+    """Let a method that takes one target for each row take all that :class:`Predictive` allows."""
 
+    @wraps(method)
+    def broadcasting(self: Any, y: Array) -> Array:
+        y, shape = np.ma.filled(np.ma.asarray(y, float), np.nan), self._shape
+        if y.shape == (*shape, 1):
+            y = y[..., 0]
+        fixed_axes = shape[1:] if shape[0] == 1 else shape  # a single row pairs with any number
+        if any(given not in (1, needed) for given, needed in zip(y.shape[::-1], fixed_axes[::-1])):
+            raise ValueError(
+                f"The distribution has shape {shape}, and y has shape {y.shape}. Give one number, "
+                "one for each row, or a column of thresholds as y[:, None]."
+            )
+        y = np.broadcast_to(y, np.broadcast_shapes(y.shape, shape))
+        answers = [method(self, targets) for targets in y.reshape(-1, *shape)]
+        return np.reshape(answers, y.shape)
 
-#: The normal scores at which a quantile function is read for a mean or a sample.
-_SCORES = np.linspace(-4.5, 4.5, 451)
+    return broadcasting
 
 
 class _Mean:
@@ -74,13 +98,16 @@ class Predictive(ABC):
     Parameters
     ----------
     y
-        A target for each row, or one number for all.
+        One number, or a target for each row as (n,) or (n, 1). Other shapes broadcast against (n,)
+        as in NumPy: one row takes a grid of k values, and a column of k thresholds gives (k, n).
     levels
-        Increasing, and strictly between 0 and 1.
+        Strictly between 0 and 1.
     coverage
-        The share that an interval should hold, such as 0.9.
-    shift, scale
-        Added to the target, and multiplying it.
+        The share of targets that an interval should cover, such as 0.9.
+    shift
+        Is added to the target.
+    scale
+        Multiplies the target.
     """
 
     mean: Any = _Mean()
@@ -97,39 +124,34 @@ class Predictive(ABC):
 
     @abstractmethod
     def quantile(self, levels: ArrayLike) -> Array:
-        """The quantiles at increasing levels, (n, levels). They never cross."""
+        """The quantiles, (n, levels), in the order of the levels. They never cross."""
 
     @abstractmethod
     def cdf(self, y: Array) -> Array:
         """Each row's probability of a value at or below its ``y``, (n,)."""
 
     @abstractmethod
-    def crps(self, y: Array) -> Array:
-        """∫ (F(t) − 1{t ≥ y})² dt for each row, (n,)."""
-
-    @abstractmethod
     def rescaled(self, shift: Any, scale: Any) -> "Predictive":
         """The distribution of ``shift + scale * y``, for a positive scale."""
+
+    @broadcast_targets
+    def crps(self, y: Array) -> Array:
+        """∫ (F(t) − 1{t ≥ y})² dt for each row, (n,)."""
+        return integrated_pinball(y, lambda levels: self.at_score(ndtri(levels)))
 
     def interval(self, coverage: float = 0.9) -> Array:
         """The central interval, (n, 2)."""
         return self.quantile(interval_levels(coverage))
 
-    def _anywhere(self, levels: Array) -> Array:
-        """The quantiles at any levels, even of a model that was trained at a few."""
-        return self.quantile(levels)
+    def at_score(self, score: Array) -> Array:
+        """The whole quantile function, also of a model that was trained at a few levels: (n, k).
 
-    def _expected(self, function: Any) -> Array:
-        weights = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
-        parts = zip(np.split(ndtr(_SCORES), 11), np.split(weights, 11))
-        return np.sum([function(self._anywhere(levels)) @ own for levels, own in parts], 0)
-
-    def _mean(self) -> Array:
-        return self._expected(lambda values: values)
-
-    def _std(self) -> Array:
-        mean = self.mean[..., None]
-        return np.sqrt(self._expected(lambda values: (values - mean) ** 2))
+        Parameters
+        ----------
+        score
+            k standard normal quantiles, such as 1.645 for the level 0.95.
+        """
+        return self.quantile(ndtr(score))
 
     def sample(self, n: int = 1, random_state: Any = None) -> Array:
         """Independent draws for each row: (rows, n).
@@ -141,11 +163,74 @@ class Predictive(ABC):
         random_state
             A seed, or a NumPy generator.
         """
-        curve = self._anywhere(ndtr(_SCORES))
-        drawn = np.random.default_rng(random_state).standard_normal((*curve.shape[:-1], n))
-        left, share = np.divmod(np.interp(drawn, _SCORES, np.arange(451.0)).clip(max=449.999), 1)
-        low, high = (np.take_along_axis(curve, left.astype(int) + step, -1) for step in (0, 1))
-        return low + share * (high - low)
+        drawn = np.random.default_rng(random_state).standard_normal((*self._shape, n))
+        last = len(_SCORES) - 1
+        places = np.interp(drawn, _SCORES, np.arange(last + 1)).clip(max=last - 0.001)
+        for start in range(0, last, _BLOCK):
+            curve = self.at_score(_SCORES[start : start + _BLOCK + 1])
+            in_block = np.nonzero((start <= places) & (places < start + _BLOCK))
+            left, share = np.divmod(places[in_block] - start, 1)
+            low, high = (curve[(*in_block[:-1], left.astype(int) + step)] for step in (0, 1))
+            drawn[in_block] = low + share * (high - low)
+        return drawn
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self.prediction.shape
+
+    @property
+    def _parameter_names(self) -> tuple[str, ...]:
+        """What it stores, and a Student-t's two that follow from that."""
+        return (*vars(self), "scale", "df")
+
+    def _expected(self, function: Callable[[Array], Array]) -> Any:
+        density = np.exp(-(_SCORES**2) / 2)
+        blocks = [slice(start, start + _BLOCK) for start in range(0, len(_SCORES), _BLOCK)]
+        total = sum(function(self.at_score(_SCORES[block])) @ density[block] for block in blocks)
+        return total / density.sum()
+
+    def _mean(self) -> Array:
+        return self._expected(lambda values: values)
+
+    def _std(self) -> Array:
+        mean = self.mean[..., None]
+        return np.sqrt(self._expected(lambda values: (values - mean) ** 2))
+
+
+class Wrapper(Predictive):
+    """A distribution made from another one. It works out every answer for itself.
+
+    Only the method's own parameters, such as ``gamma`` and ``nu``, are read from the other one.
+    """
+
+    _wrapped: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._parameter_names:
+            raise AttributeError(f"A {type(self).__name__} distribution has no {name}.")
+        return getattr(self._wrapped, name)
+
+    @property
+    def _parameter_names(self) -> tuple[str, ...]:
+        return self._wrapped._parameter_names
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._wrapped._shape
+
+    @property
+    def sd(self) -> Array:
+        """The standard deviation of this distribution."""
+        return self._std()
+
+    @property
+    def values(self) -> Array:
+        """Its quantiles at the levels that the model was trained at."""
+        return self.quantile(self.levels)
+
+    def score(self, y: Array) -> Array:
+        """``cdf(y)``, as a standard normal quantile."""
+        return ndtri(self.cdf(y))
 
 
 def concatenate(parts: Sequence[Predictive]) -> Predictive:
@@ -153,14 +238,14 @@ def concatenate(parts: Sequence[Predictive]) -> Predictive:
     whole = copy.copy(parts[0])
     for name, value in vars(parts[0]).items():
         if isinstance(value, np.ndarray) and value.ndim and name != "levels":
-            vars(whole)[name] = np.concatenate([getattr(part, name) for part in parts])
+            vars(whole)[name] = np.concatenate([getattr(chunk, name) for chunk in parts])
     return whole
 
 
-def integrated_pinball(y: Array, quantile: Any) -> Array:
+def integrated_pinball(y: Array, quantile: Callable[[Array], Array]) -> Array:
     """The CRPS, as twice the tilted loss integrated over 1,000 levels by the midpoint rule."""
-    total = np.zeros(len(y))
-    for levels in np.split((np.arange(1000) + 0.5) / 1000, 50):
-        error = y[:, None] - quantile(levels)
-        total += (error * (levels - (error < 0))).sum(1)
-    return total / 500
+    midpoints = (np.arange(1000) + 0.5) / 1000
+    total = np.zeros(y.shape)
+    for levels in midpoints.reshape(-1, _BLOCK):
+        total += tilt(y[..., None] - quantile(levels), levels).sum(-1)
+    return 2 * total / len(midpoints)

@@ -1,100 +1,214 @@
-"""Conformal calibration of any predictive distribution.
+"""Calibration: a map from the level that is asked for to the model's score that achieves it."""
 
-A row's score is how far out in its own predicted distribution the target fell, as an absolute
-normal score. For a Gaussian that is the error over the standard deviation. One score per row
-serves every coverage, the intervals are nested, and a skewed band stays skewed.
-"""
-
-import math
-from dataclasses import dataclass
-from fractions import Fraction
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from .base import LEVELS, Array, Predictive, Uncertainty, by_row, check_levels, interval_levels
-from .quantiles import QuantileGrid, integrated_pinball
+from .base import Array, Predictive, Uncertainty, Wrapper, broadcast_targets, check_levels
+from .quantiles import QuantileGrid, as_grid
+from .scores import (
+    central_ranks,
+    conformal_rank,
+    conformal_scores,
+    expected_scores,
+    interpolate,
+    signed_scores,
+)
 
 
-def _exact(share: float) -> Fraction:
-    return Fraction(float(share)).limit_denominator(10**6)
+class Calibrator(ABC):
+    """What was learned from observed outcomes: held-out rows, folds, a stream, or groups."""
+
+    scores: Array
+
+    @abstractmethod
+    def level_maps(self) -> "list[LevelMap]":
+        """Its map for each target."""
+
+    def apply(self, distribution: Predictive) -> "Calibrated":
+        """The calibrated distribution."""
+        return Calibrated(distribution, self.scores, self.level_maps())
 
 
-def conformal_rank(n: int, coverage: float) -> int:
-    """⌈(n + 1) · coverage⌉ in exact arithmetic: the rank of the score that sets the margin.
+class LevelMap(Calibrator):
+    """A calibrator that is one fixed map, read from sorted scores."""
+
+    centred: Any = False
+
+    def level_maps(self) -> "list[LevelMap]":
+        columns = self.scores.reshape(len(self.scores), -1).T
+        return [replace(self, scores=column) for column in columns]  # type: ignore[type-var]
+
+    @abstractmethod
+    def interval_scores(self, coverage: float) -> Array:
+        """The two scores between which a new one falls with at least this probability."""
+
+    @abstractmethod
+    def quantile_scores(self, levels: Array) -> Array:
+        """The score at each level. These agree with the ends of the intervals."""
+
+    def curve(self, z: Array) -> Array:
+        """The score at the level Φ(z), for a mean or a sample."""
+        return self.quantile_scores(ndtr(z))
+
+    @abstractmethod
+    def level_of(self, score: Array) -> Array:
+        """The probability of a score at or below this one."""
+
+
+@dataclass(eq=False)
+class EachSide(LevelMap):
+    """Split conformal calibration in which each quantile achieves its own level.
+
+    n sorted scores cut the line into n + 1 gaps, and a new score is equally likely to fall in each.
+    An interval takes the middle ⌈(n + 1) · coverage⌉ gaps. If that is all but one, it is as far
+    out on both sides as the furthest score.
 
     Parameters
     ----------
-    n, coverage
-        The number of scores, and the share of rows to hold.
-
-    Examples
-    --------
-    >>> conformal_rank(9, 0.9)
-    9
+    weight
+        How much each row counts. Unequal rows become as many equal ones as they are worth (Kish).
     """
-    interval_levels(coverage)
-    share = _exact(coverage) if 1e-5 < coverage < 1 - 1e-5 else Fraction(float(coverage))
-    rank = math.ceil((n + 1) * share)
-    if rank > n:
-        raise ValueError(
-            f"No finite interval can promise a coverage of {coverage} from {n} calibration rows: "
-            f"it takes at least {math.ceil(share / (1 - share))}. Add rows, or lower the coverage."
-        )
-    return rank
+
+    scores: Array  #: signed, and sorted
+    centred: bool = False  #: whether the point prediction follows the calibrated median
+    weighted_rows: int = 0  #: how many unequally weighted rows the scores stand for, if any
+
+    @classmethod
+    def fit(cls, distribution: Predictive, y: Array, weight: Array | None = None) -> "EachSide":
+        """From held-out rows.
+
+        The point prediction stays the model's, unless that would leave a median outside its own
+        20% interval, or a mean outside its 50% interval. Then it is the calibrated median.
+        """
+        calibrator = cls.from_scores(signed_scores(distribution, y), weight)
+        coverage = 0.2 if isinstance(distribution, QuantileGrid) else 0.5
+        share_below = np.mean(calibrator.scores < 0, axis=0)
+        return replace(calibrator, centred=bool(np.abs(2 * share_below - 1).max() > coverage))
+
+    @classmethod
+    def from_scores(cls, scores: Array, weight: Array | None = None) -> "EachSide":
+        if weight is None:
+            return cls(np.sort(scores, axis=0))
+        count = int(weight.sum() ** 2 / (weight**2).sum())
+        midpoints = (np.arange(count) + 0.5) / count
+        columns = []
+        for column in scores.reshape(len(scores), -1).T:
+            order = column.argsort()
+            cumulative = weight[order].cumsum() / weight.sum()
+            columns.append(column[order][np.searchsorted(cumulative, midpoints)])
+        return cls(np.stack(columns, -1).reshape(count, *scores.shape[1:]), False, len(scores))
+
+    def interval_scores(self, coverage: float) -> Array:
+        n = len(self.scores)
+        if self.weighted_rows and n / (n + 1) < coverage < 1:
+            raise ValueError(
+                f"With their unequal sample_weight, the {self.weighted_rows} calibration rows have "
+                f"an effective count of {n}, which is too few for a coverage of {coverage}. Even "
+                "out the weights, add rows, or lower the coverage."
+            )
+        gaps = conformal_rank(n, coverage)
+        if lower := (n + 1 - gaps) // 2:
+            return self.scores[[lower - 1, lower + gaps - 1]]
+        return np.abs(self.scores).max() * np.array([-1, 1])
+
+    def quantile_scores(self, levels: Array) -> Array:
+        n, is_upper = len(self.scores), levels > 0.5
+        gaps = central_ranks(n, levels)
+        rank = (n + 1 - gaps) // 2 + gaps * is_upper
+        extrapolated = np.where(is_upper, levels.clip(n / (n + 1)), levels.clip(max=1 / (n + 1)))
+        rounded = np.where((rank >= 1) & (rank <= n), rank / (n + 1), extrapolated)
+        return self.curve(ndtri(np.where(gaps, rounded, 0.5)))
+
+    def curve(self, z: Array) -> Array:
+        return interpolate(z, self._expected, self.scores)
+
+    def level_of(self, score: Array) -> Array:
+        return ndtr(interpolate(score, self.scores, self._expected))
+
+    @cached_property
+    def _expected(self) -> Array:
+        return expected_scores(len(self.scores))
 
 
-def _as_grid(distribution: Predictive) -> QuantileGrid:
-    """The distribution as a grid of quantiles, with one row for each row and target."""
-    if isinstance(distribution, QuantileGrid):
-        return distribution
-    values = distribution.quantile(LEVELS).reshape(-1, len(LEVELS))
-    return QuantileGrid(np.array(LEVELS), values, np.zeros_like(values))
+@dataclass(eq=False)
+class Conformal(LevelMap):
+    """The textbook's calibration, which moves both sides alike. See also :class:`EachSide`."""
 
+    scores: Array  #: from :func:`conformal_scores`
 
-def conformal_scores(distribution: Predictive, y: Array) -> Array:
-    """The scores of held-out rows, sorted: (n,), or (n, targets)."""
-    y = np.asarray(y, dtype=float)
-    return np.sort(np.abs(_as_grid(distribution).score(y.ravel())).reshape(y.shape), axis=0)
+    @classmethod
+    def fit(cls, distribution: Predictive, y: Array) -> "Conformal":
+        """From held-out rows."""
+        return cls(conformal_scores(distribution, y))
+
+    def interval_scores(self, coverage: float) -> Array:
+        return self.scores[conformal_rank(len(self.scores), coverage) - 1] * np.array([-1, 1])
+
+    def quantile_scores(self, levels: Array) -> Array:
+        n = len(self.scores)
+        rank = central_ranks(n, levels)
+        as_a_gaussian = np.abs(ndtri(levels)) / ndtri(1 - 0.5 / (n + 1))
+        stretch = np.sign(levels - 0.5) * np.where(rank > n, as_a_gaussian, rank > 0)
+        return self.scores[np.clip(rank, 1, n) - 1] * stretch
+
+    def level_of(self, score: Array) -> Array:
+        share_inside = np.searchsorted(self.scores, np.abs(score)) / (len(self.scores) + 1)
+        return 0.5 + np.sign(score) * share_inside / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Calibrated(Predictive):
-    """A distribution whose intervals and quantiles are set by held-out scores.
+class Calibrated(Wrapper):
+    """A distribution whose every level has been mapped by a calibrator. ``apply`` makes one.
 
-    The point prediction, the two spreads and the method's own parameters remain those of
-    ``base``. ``interval`` refuses a coverage that the scores are too few to promise.
-    ``quantile`` promises nothing, and continues past the largest score as a Gaussian would.
+    The two spreads and the method's own parameters remain those of ``base``. ``interval`` refuses
+    a coverage that the scores are too few to promise. ``quantile`` promises nothing, and continues
+    past the largest score as a Gaussian would.
     """
 
     base: Predictive
-    scores: Array  #: from :func:`conformal_scores`
+    scores: Array  #: the calibrator's; given alone, they are those of :func:`conformal_scores`
+    level_maps: Sequence[LevelMap] = ()  #: for each group of rows, one for each target
+    groups: Array | int = 0  #: the number of each row's group
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("base", "log_prob"):
-            raise AttributeError(f"A calibrated distribution has no {name}.")
-        return getattr(self.base, name)
+    def __post_init__(self) -> None:
+        if not self.level_maps:
+            object.__setattr__(self, "level_maps", Conformal(self.scores).level_maps())
+
+    @property
+    def _wrapped(self) -> Predictive:  # type: ignore[override]
+        return self.base
 
     @cached_property
     def _grid(self) -> QuantileGrid:
-        return _as_grid(self.base)
+        return as_grid(self.base)
 
-    @property
-    def _like(self) -> Array:
-        return self._grid.mu[:, 0].reshape(-1, *self.scores.shape[1:])
+    @cached_property
+    def _map_numbers(self) -> Array:
+        """Which map serves each row of the grid."""
+        rows, targets = self._shape[0], self.scores[0].size
+        first = np.broadcast_to(self.groups, rows)[:, None] * targets
+        return (first + np.arange(targets)).ravel()
 
-    def _at(self, score: Array) -> Array:
-        """The curves at ``score``, which is (k,) or, for several targets, (k, targets)."""
-        if score.ndim == 1:
-            return self._grid.at_score(score)
-        targets = score.shape[1]
-        return np.stack([self._grid.at_score(score[:, t])[t::targets] for t in range(targets)], 1)
+    def _values(self, scores_of: Callable[[LevelMap], Array]) -> Array:
+        """Each row's quantile function, at the scores that its map gives."""
+        if len(self.level_maps) == 1:
+            scores = scores_of(self.level_maps[0])
+        else:
+            used, place = np.unique(self._map_numbers, return_inverse=True)
+            scores = np.array([scores_of(self.level_maps[number]) for number in used])[place]
+        return self._grid.at_score(scores).reshape(*self._shape, -1)
 
     @property
     def prediction(self) -> Array:
+        if any(level_map.centred for level_map in self.level_maps):
+            return self.quantile(0.5)[..., 0]
         return self.base.prediction
 
     @property
@@ -102,44 +216,22 @@ class Calibrated(Predictive):
         return self.base.uncertainty
 
     def interval(self, coverage: float = 0.9) -> Array:
-        margin = self.scores[conformal_rank(len(self.scores), coverage) - 1]
-        return self._at(np.array([-margin, margin]))
+        return self._values(lambda level_map: level_map.interval_scores(coverage))
 
     def quantile(self, levels: ArrayLike) -> Array:
-        levels, n = check_levels(levels), len(self.scores)
-        rank = np.array([math.ceil((n + 1) * abs(2 * _exact(q) - 1)) for q in levels])
-        beyond = np.abs(ndtri(levels)) / ndtri(1 - 0.5 / (n + 1))
-        stretch = np.sign(levels - 0.5) * np.where(rank > n, beyond, rank > 0)
-        return self._at((self.scores[np.clip(rank, 1, n) - 1].T * stretch).T)
+        checked = check_levels(levels, increasing=False)
+        return self._values(lambda level_map: level_map.quantile_scores(checked))
 
-    def _mean(self) -> Array:
-        return vars(self.base).get("mean", super()._mean())  # a Gaussian's stays where it is
+    def at_score(self, score: Array) -> Array:
+        return self._values(lambda level_map: level_map.curve(np.asarray(score)))
 
+    @broadcast_targets
     def cdf(self, y: Array) -> Array:
-        y = by_row(y, self._like)
-        z, scores = self._grid.score(y.ravel()).reshape(len(y), -1), self.scores
-        columns = zip(scores.reshape(len(scores), -1).T, np.abs(z).T)
-        inside = np.stack([np.searchsorted(*pair) for pair in columns], 1) / (len(scores) + 1)
-        return (0.5 + np.sign(z) * inside / 2).reshape(y.shape)
-
-    def crps(self, y: Array) -> Array:
-        y = by_row(y, self._like)
-        flat = integrated_pinball(y.ravel(), lambda q: self._anywhere(q).reshape(y.size, -1))
-        return flat.reshape(y.shape)
+        scores, levels = self._grid.score(y.ravel()), np.empty(y.size)
+        for number, level_map in enumerate(self.level_maps):
+            served = self._map_numbers == number
+            levels[served] = level_map.level_of(scores[served])
+        return levels
 
     def rescaled(self, shift: Any, scale: Any) -> "Calibrated":
-        return Calibrated(self.base.rescaled(shift, scale), self.scores)
-
-
-@dataclass(eq=False)
-class Conformal:
-    """A calibrator that moves both sides alike, by absolute scores. See also :class:`EachSide`."""
-
-    scores: Array  #: from :func:`conformal_scores`
-
-    @classmethod
-    def fit(cls, distribution: Predictive, y: Array) -> "Conformal":
-        return cls(conformal_scores(distribution, y))
-
-    def apply(self, distribution: Predictive) -> Calibrated:
-        return Calibrated(distribution, self.scores)
+        return replace(self, base=self.base.rescaled(shift, scale))

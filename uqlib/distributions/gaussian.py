@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, ndtr, ndtri
 
-from .base import Array, Predictive, Uncertainty, by_row, check_levels
+from .base import Array, Predictive, Uncertainty, broadcast_targets, check_levels
 
 
 def _mean_absolute(mean: Array, sd: Array) -> Array:
@@ -27,7 +27,7 @@ class Normal(Predictive):
 
     mean: Array  #: (n,), the centre
     aleatoric: Array  #: (n,), the noise's standard deviation
-    epistemic: Array  #: (n,), the doubt's
+    epistemic: Array  #: (n,), the standard deviation of the centre
 
     @property
     def sd(self) -> Array:
@@ -46,19 +46,21 @@ class Normal(Predictive):
         return self.sd
 
     def quantile(self, levels: ArrayLike) -> Array:
-        return self.mean[..., None] + self.sd[..., None] * ndtri(check_levels(levels))
+        return self.mean[..., None] + self.sd[..., None] * ndtri(
+            check_levels(levels, increasing=False)
+        )
 
+    @broadcast_targets
     def cdf(self, y: Array) -> Array:
-        y = by_row(y, self.mean)
         return ndtr((y - self.mean) / self.sd)
 
+    @broadcast_targets
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
-        y = by_row(y, self.mean)
         return scipy.stats.norm.logpdf(y, self.mean, self.sd)
 
+    @broadcast_targets
     def crps(self, y: Array) -> Array:
-        y = by_row(y, self.mean)
         return _mean_absolute(y - self.mean, self.sd) - self.sd / np.sqrt(np.pi)
 
     def rescaled(self, shift: Any, scale: Any) -> "Normal":
@@ -94,17 +96,19 @@ class GaussianMixture(Predictive):
         return self.prediction
 
     def sample(self, n: int = 1, random_state: Any = None) -> Array:
-        source, (rows, count) = np.random.default_rng(random_state), self.mu.shape
-        chosen = np.arange(rows)[:, None], source.integers(count, size=(rows, n))
-        return source.normal(self.mu[chosen], self.sigma[chosen])
+        rng = np.random.default_rng(random_state)
+        rows, components = self.mu.shape
+        chosen = np.arange(rows)[:, None], rng.integers(components, size=(rows, n))
+        return rng.normal(self.mu[chosen], self.sigma[chosen])
 
     def quantile(self, levels: ArrayLike) -> Array:
-        return np.sort(np.stack([self._invert(q) for q in check_levels(levels)], -1))
+        distinct, order = np.unique(check_levels(levels, increasing=False), return_inverse=True)
+        return np.sort(np.stack([self._invert(level) for level in distinct], -1))[:, order]
 
     def _invert(self, level: float) -> Array:
         """Newton's method, kept inside a bracket that starts at the components' own quantiles."""
-        own = self.mu + self.sigma * ndtri(level)
-        low, high, root = own.min(-1), own.max(-1), own.mean(-1)
+        by_component = self.mu + self.sigma * ndtri(level)
+        low, high, root = by_component.min(-1), by_component.max(-1), by_component.mean(-1)
         todo = np.arange(len(root))
         for _ in range(100):
             at, sigma = root[todo], self.sigma[todo]
@@ -120,19 +124,19 @@ class GaussianMixture(Predictive):
                 break
         return root
 
+    @broadcast_targets
     def cdf(self, y: Array) -> Array:
-        y = by_row(y, self.mu[:, 0])
         return ndtr((y[:, None] - self.mu) / self.sigma).mean(-1)
 
+    @broadcast_targets
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
-        y = by_row(y, self.mu[:, 0])
         return logsumexp(
             scipy.stats.norm.logpdf(y[:, None], self.mu, self.sigma), -1, b=1 / self.mu.shape[-1]
         )
 
+    @broadcast_targets
     def crps(self, y: Array) -> Array:
-        y = by_row(y, self.mu[:, 0])
         # E|X − y| − E|X − X′|/2, one component of X′ at a time to keep memory linear.
         between = sum(
             _mean_absolute(self.mu - mu[:, None], np.hypot(self.sigma, sigma[:, None])).mean(-1)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from .base import Array, Predictive, Uncertainty, by_row, check_levels, integrated_pinball
+from .base import LEVELS, Array, Predictive, Uncertainty, broadcast_targets, check_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class QuantileGrid(Predictive):
         return Uncertainty(aleatoric, np.sqrt((self.mu_sd**2).mean(-1)))
 
     def quantile(self, levels: ArrayLike) -> Array:
-        levels = check_levels(levels)
+        levels = check_levels(levels, increasing=False)
         distance = np.abs(levels[:, None] - self.levels)
         missing = levels[distance.min(1) > 1e-7]
         if missing.size:
@@ -79,21 +79,24 @@ class QuantileGrid(Predictive):
         return z, values + tilt * np.arange(len(z))
 
     def at_score(self, score: Array) -> Array:
-        """The curve's values at the normal scores ``score``: (n, len(score)).
+        """The curve's values at some normal scores: (n, k).
 
         Parameters
         ----------
         score
-            Standard normal quantiles, such as 1.645 for the level 0.95.
+            Standard normal quantiles, such as 1.645 for the level 0.95: (k,), or (n, k) for each
+            row's own.
         """
         z, values = self._curve
         left = np.clip(np.searchsorted(z, score) - 1, 0, len(z) - 2)
         share = (score - z[left]) / (z[left + 1] - z[left])
-        return values[:, left] + share * (values[:, left + 1] - values[:, left])
+        rows: Any = np.arange(len(values))[:, None] if left.ndim == 2 else slice(None)
+        low, high = values[rows, left], values[rows, left + 1]
+        return low + share * (high - low)
 
+    @broadcast_targets
     def score(self, y: Array) -> Array:
         """The normal score at which each row's curve reaches its ``y``: (n,)."""
-        y = by_row(y, self.mu[:, 0])
         z, values = self._curve
         left = np.clip((values < y[:, None]).sum(1) - 1, 0, len(z) - 2)
         low, high = (values[np.arange(len(y)), column] for column in (left, left + 1))
@@ -102,14 +105,20 @@ class QuantileGrid(Predictive):
     def cdf(self, y: Array) -> Array:
         return ndtr(self.score(y))
 
-    def _anywhere(self, levels: Array) -> Array:
-        return self.at_score(ndtri(levels))
-
-    def crps(self, y: Array) -> Array:
-        return integrated_pinball(by_row(y, self.mu[:, 0]), self._anywhere)
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self.mu.shape[:1]
 
     def rescaled(self, shift: Any, scale: Any) -> "QuantileGrid":
         return QuantileGrid(self.levels, shift + scale * self.mu, scale * self.mu_sd)
+
+
+def as_grid(distribution: Predictive) -> QuantileGrid:
+    """The distribution as a grid of quantiles, with one row for each row and target."""
+    if isinstance(distribution, QuantileGrid):
+        return distribution
+    values = distribution.quantile(LEVELS).reshape(-1, len(LEVELS))
+    return QuantileGrid(np.array(LEVELS), values, np.zeros_like(values))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import ArrayLike
 from scipy.special import betaln
 
-from .base import Array, Predictive, Uncertainty, by_row, check_levels
+from .base import Array, Predictive, Uncertainty, broadcast_targets, check_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,20 +57,20 @@ class NormalInverseGamma(Predictive):
         return (self.gamma + self.scale * drawn).T
 
     def quantile(self, levels: ArrayLike) -> Array:
-        standard = scipy.stats.t.ppf(check_levels(levels), self.df[:, None])
+        standard = scipy.stats.t.ppf(check_levels(levels, increasing=False), self.df[:, None])
         return self.gamma[:, None] + self.scale[:, None] * standard
 
+    @broadcast_targets
     def cdf(self, y: Array) -> Array:
-        y = by_row(y, self.gamma)
         return scipy.stats.t.cdf(y, self.df, self.gamma, self.scale)
 
+    @broadcast_targets
     def log_prob(self, y: Array) -> Array:
         """The log density at ``y``."""
-        y = by_row(y, self.gamma)
         return scipy.stats.t.logpdf(y, self.df, self.gamma, self.scale)
 
+    @broadcast_targets
     def crps(self, y: Array) -> Array:
-        y = by_row(y, self.gamma)
         z, d = (y - self.gamma) / self.scale, self.df
         between = np.sqrt(d) * np.exp(betaln(0.5, d - 0.5) - 2 * betaln(0.5, d / 2))
         tails = 2 * (scipy.stats.t.pdf(z, d) * (d + z * z) - between) / (d - 1)

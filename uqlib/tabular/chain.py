@@ -1,108 +1,153 @@
-"""The one way through: table → rows → target transform → learner → distribution → calibrator."""
+"""The one pipeline: frame → rows → target transform → learner → distribution → calibration."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from uqlib.distributions import Adaptive, Bounded, EachSide, Predictive, QuantileGrid, Support
+from uqlib.distributions import (
+    Adaptive,
+    Calibrator,
+    EachSide,
+    Predictive,
+    QuantileGrid,
+    signed_scores,
+)
 from uqlib.distributions.base import Array, concatenate
-from uqlib.distributions.sides import signed_scores
+from uqlib.distributions.scores import expected_scores
 from uqlib.training.hardware import plain_torch
 
-from .learners import Predictor, Rows
+from .bounds import FEWEST_ROWS, Bounded, Support
+from .learners.base import CrossFittedPredictor, Predictor
 from .learners.evidence import Evidence
-from .rows import Fitted, as_groups, as_weights, copies, tamed
+from .learners.rows import Rows
+from .mondrian import Mondrian
+from .outliers import clip_outliers, stream_outliers
+from .prefit import with_prediction
+from .rows import TrainingRowHashes, as_groups, as_weights, copies
 from .tables import Encoder, as_table, as_target
 from .tables.containers import check_order
 from .targets import Linear
 
 #: Predictions are made this many rows at a time.
 CHUNK_ROWS = 8192
+#: Multiples of the golden ratio fill the unit interval evenly, however many are taken.
+GOLDEN_RATIO = 0.6180339887
+
+
+class TrainingData(NamedTuple):
+    """The arguments of ``fit``."""
+
+    X: Any
+    y: Any
+    X_val: Any = None
+    y_val: Any = None
+    sample_weight: Any = None
+    groups: Any = None
+
+
+def _weighted_targets(y: Any, weight: Any, rows: int, series: bool) -> tuple[Array, Array, Any]:
+    """The targets, which rows count, and the weights of those. The others' targets become NaN."""
+    weight = as_weights(weight, rows)
+    kept = np.ones(rows, bool) if weight is None else weight > 0
+    y = as_target(y, rows, series, may_be_missing=~kept).astype(float)
+    y[~kept] = np.nan
+    return y, kept, None if weight is None else as_weights(weight[kept], kept.sum())
+
+
+def _random_places(rows: int) -> Array:
+    return np.random.default_rng(0).random(rows)
 
 
 @dataclass
 class Chain:
-    """A fitted model's parts. ``series``: whether X may be windows, and y several targets."""
+    """A fitted model's parts."""
 
-    name: str
-    series: bool
+    name: str  #: the estimator's, for messages
+    series: bool  #: whether X may be windows, and y several targets
     encoder: Encoder
     target: Linear
-    predictor: Any = None
-    calibrator: Any = None
+    predictor: Predictor = None  # type: ignore[assignment]
+    calibrator: Calibrator | None = None
     support: Support | None = None
     evidence: Evidence | None = None
-    fitted: Fitted | None = None
+    row_hashes: TrainingRowHashes | None = None
+    mondrian: Mondrian | None = None
+    outlier_run: int = 0  #: how many of the latest outcomes in a row ``update`` set aside
+    prefit: Any = None  #: the user's model, whose prediction is one more input
 
     @classmethod
     def begin(
-        cls,
-        name: str,
-        series: bool,
-        robust: bool,
-        bounds: Any,
-        X: Any,
-        y: Any,
-        X_val: Any,
-        y_val: Any,
-        weight: Any = None,
-        groups: Any = None,
+        cls, name: str, data: TrainingData, *, series: bool, robust: bool, bounds: Any, prefit: Any
     ) -> tuple["Chain", Rows]:
         """The parts that come before the learner, and the rows that they give it."""
-        check_order(X, y=y, sample_weight=weight, groups=groups)
-        table, steps = as_table(X, series)
-        target = as_target(y, len(table) // (steps or 1), series)
-        weight = as_weights(weight, len(target))
-        groups = None if groups is None else as_groups(groups, len(target))
-        if weight is not None and not (kept := weight > 0).all():
-            table, target, weight = table[np.repeat(kept, steps or 1)], target[kept], weight[kept]
-            groups = None if groups is None else as_groups(groups[kept], len(target))
-        if len(target) < 2:
+        check_order(data.X, y=data.y, sample_weight=data.sample_weight, groups=data.groups)
+        table, steps = as_table(data.X, series)
+        count = len(table) // (steps or 1)
+        y, kept, weight = _weighted_targets(data.y, data.sample_weight, count, series)
+        groups = None if data.groups is None else as_groups(data.groups, kept)
+        if kept.sum() < 2:
             raise ValueError("X has 1 sample, and fitting needs at least 2. Give it more rows.")
-        if (X_val is None) != (y_val is None):
-            raise ValueError("Give both X_val and y_val, or neither.")
-        (encoder, x), n = Encoder.learn(table, steps, robust), len(target)
-        chain = cls(name, series, encoder, Linear.fit(target), fitted=Fitted.of(x, target))
-        if X_val is not None:
-            x_val, y_val = chain.observed(X_val, y_val)
-            reach = 100 + 10 * np.abs(x).max()  # one wild cell would rule the validation loss
-            usable = np.abs(x_val).reshape(len(x_val), -1).max(1) < reach
-            usable |= usable.mean() < 0.9
-            x, target = np.r_[x, x_val[usable]], np.r_[target, y_val[usable]]
-            weight = None if weight is None else np.r_[weight, np.ones(len(x) - n)]
-            groups = None
-        elif groups is None:
-            groups = copies(x, target)
-        target = tamed(target)
-        chain.support = None if bounds is None else Support.fit(target, bounds).admitting(target)
-        target = chain.continuous(target)
-        chain.target = Linear.fit(target[:n])
-        layout = encoder.continuous(), encoder.sources()
-        return chain, Rows(x, chain.target.apply(target), len(x) - n, *layout, None, weight, groups)
+        table = with_prediction(table, data.X, prefit)
+        table = table if kept.all() else table[np.repeat(kept, steps or 1)]
+        encoder, x = Encoder.learn(table, steps, robust)
+        hashes = TrainingRowHashes.of(x, y[kept])
+        chain = cls(name, series, encoder, Linear.fit(y[kept]), row_hashes=hashes, prefit=prefit)
 
-    def ending_in(self, predictor: Predictor) -> "Chain":
+        x_val, y_val = chain._validation_rows(data, x, y)
+        if groups is None and not len(x_val):
+            groups = copies(x, y[kept])
+        y = clip_outliers(np.r_[y, y_val], "They count as the nearest of the others.")
+        is_used = np.r_[kept, np.ones(len(y_val), bool)]
+        if bounds is not None:
+            chain.support = Support.fit(y[is_used], bounds).admitting(y)
+        y = chain._continuous(y[is_used])
+        chain.target = Linear.fit(y[: len(x)])
+        return chain, Rows(
+            np.r_[x, x_val] if len(x_val) else x,
+            chain.target.apply(y),
+            held_out=len(x_val),
+            continuous=encoder.continuous(),
+            sources=encoder.sources(),
+            weight=None if weight is None else np.r_[weight, np.ones(len(x_val))],
+            groups=None if groups is None else np.r_[groups, np.full(len(x_val), groups.max() + 1)],
+            kept=kept,
+        )
+
+    def _validation_rows(self, data: TrainingData, x: Array, y: Array) -> tuple[Array, Array]:
+        """Those that the user chose, less a few with an outlier, which would rule their loss."""
+        if (data.X_val is None) != (data.y_val is None):
+            raise ValueError("Give both X_val and y_val, or neither.")
+        if data.X_val is None:
+            return x[:0], y[:0]
+        check_order(data.X_val, y_val=data.y_val)
+        x_val = self.inputs(data.X_val)
+        y_val = self._same_targets(as_target(data.y_val, len(x_val), self.series))
+        reach = 100 + 10 * np.abs(x).max()  # in standard deviations: far beyond any real shift
+        usable = np.abs(x_val).reshape(len(x_val), -1).max(1) < reach
+        return (x_val[usable], y_val[usable]) if usable.mean() >= 0.9 else (x_val, y_val)
+
+    def _same_targets(self, y: Array) -> Array:
+        if y.shape[1:] != np.shape(self.target.shift):
+            raise ValueError(f"y has shape {y.shape}. Give the same targets as to fit.")
+        return y
+
+    def with_predictor(self, predictor: Predictor) -> "Chain":
         """The whole chain. A predictor that was cross-fitted brings its own calibrator."""
-        calibrator = getattr(predictor, "calibrator", None)
-        return replace(self, predictor=predictor, calibrator=calibrator)
+        calibrator = predictor.calibrator if isinstance(predictor, CrossFittedPredictor) else None
+        return replace(self, predictor=predictor, calibrator=calibrator, mondrian=None)
 
     def inputs(self, X: Any) -> Array:
-        return self.encoder.inputs(self.encoder.match(*as_table(X, self.series), self.name))
+        """The standardised inputs of new rows."""
+        table, steps = as_table(X, self.series)
+        names = [column["name"] for column in self.encoder.columns]
+        table = with_prediction(table, X, self.prefit, names)
+        return self.encoder.inputs(self.encoder.match(table, steps, self.name))
 
-    def observed(self, X: Any, y: Any) -> tuple[Array, Array]:
-        """The inputs and targets of further rows."""
-        check_order(X, y=y)
-        target = as_target(y, len(x := self.inputs(X)), self.series)
-        if target.shape[1:] != np.shape(self.target.shift):
-            raise ValueError(f"y has shape {target.shape}. Give the same targets as to fit.")
-        return x, target
-
-    def continuous(self, y: Array) -> Array:
-        """The targets as the learner has them, with any pile spread out."""
-        if self.support is None:
-            return y
-        return self.support.apply(y, np.random.default_rng(0).random(len(y)))
+    def labels(self, X: Any) -> Any:
+        """Each row's group, if groups are calibrated apart."""
+        return self.mondrian and self.mondrian.labels(as_table(X, False)[0])
 
     def distributions(self, x: Array, spreads: bool = True) -> Iterator[Predictive]:
         """The uncalibrated distribution of some rows at a time, so that memory stays small.
@@ -110,37 +155,81 @@ class Chain:
         Without ``spreads``, evidence is not counted where it could not move a quantile.
         """
         for start in range(0, len(x), CHUNK_ROWS):
+            chunk = x[start : start + CHUNK_ROWS]
             with plain_torch():
-                found = self.predictor.predict(part := x[start : start + CHUNK_ROWS])
-            if self.evidence and (spreads or not isinstance(found, QuantileGrid)):
-                found = self.evidence.apply(found, part)
-            yield self.target.undo(found)
+                distribution = self.predictor.predict(chunk)
+            if self.evidence and (spreads or not isinstance(distribution, QuantileGrid)):
+                distribution = self.evidence.apply(distribution, chunk)
+            yield self.target.undo(distribution)
 
-    def finished(self, distribution: Predictive) -> Predictive:
-        """That distribution calibrated, and within its bounds."""
-        distribution = self.calibrator.apply(distribution) if self.calibrator else distribution
-        return Bounded(distribution, self.support) if self.support else distribution
+    def answers(self, X: Any, spreads: bool = True, whole: bool = False) -> Iterator[Predictive]:
+        """The calibrated distribution within its bounds: of some rows at a time, or ``whole``."""
+        chunks, labels = self.distributions(self.inputs(X), spreads), self.labels(X)
+        for distribution in [concatenate(list(chunks))] if whole else chunks:
+            if self.mondrian and self.calibrator:
+                chunk_labels, labels = np.split(labels, distribution._shape[:1])
+                distribution = self.mondrian.apply(distribution, chunk_labels, self.calibrator)
+            elif self.calibrator:
+                distribution = self.calibrator.apply(distribution)
+            yield Bounded(distribution, self.support) if self.support else distribution
 
-    def calibrated(self, X: Any, y: Any, weight: Any) -> "Chain":
-        """The chain, calibrated afresh on these rows."""
-        x, y = self.observed(X, y)
-        if self.fitted:
-            self.fitted.check(x, y)
-        support = self.support and self.support.admitting(y)
-        found = concatenate(list(self.distributions(x, False)))
-        calibrator = EachSide.fit(found, self.continuous(y), as_weights(weight, len(y)))
-        evidence = self.evidence and self.evidence.calibrated(x)
-        return replace(self, calibrator=calibrator, support=support, evidence=evidence)
+    def _continuous(self, y: Array, place: Array | None = None) -> Array:
+        """Outcomes as the learner has them. Those of fit, calibrate and update all pass here."""
+        if self.support is None:
+            return y
+        return self.support.apply(y, _random_places(len(y)) if place is None else place)
 
-    def updated(self, X: Any, y: Any, rate: float, window: int, delay: int) -> "Chain":
+    def _admitting(self, y: Array) -> "Chain":
+        return replace(self, support=self.support and self.support.admitting(y))
+
+    def calibrated(self, X: Any, y: Any, weight: Any, by: Any) -> "Chain":
+        """The chain, calibrated afresh on these rows, and on each value of the column ``by``."""
+        check_order(X, y=y, sample_weight=weight)
+        x = self.inputs(X)
+        y, kept, given_weight = _weighted_targets(y, weight, len(x), self.series)
+        self._same_targets(y)
+        if self.row_hashes:
+            self.row_hashes.warn_if_fitted(x[kept], y[kept])
+        is_outlier = self._outliers(y)
+        y[is_outlier] = np.nan
+        weight = None if given_weight is None else given_weight[~is_outlier[kept]]
+        kept &= ~is_outlier
+
+        chain = replace(self._admitting(y), outlier_run=0)
+        chain.mondrian = None if by is None else Mondrian(by, {})
+        labels, x, y = chain.labels(X), x[kept], chain._continuous(y[kept])
+        distribution = concatenate(list(chain.distributions(x, spreads=False)))
+        chain.calibrator = EachSide.fit(distribution, y, weight)
+        if chain.mondrian:
+            scores = signed_scores(distribution, y)
+            chain.mondrian = chain.mondrian.fitted(labels[kept], scores, weight)
+        chain.evidence = chain.evidence and chain.evidence.calibrated(x)
+        return chain
+
+    def _outliers(self, y: Array) -> Array:
+        """By the rule of ``fit``. If the targets are too few for it, made-up ordinary ones help."""
+        ordinary = np.multiply.outer(expected_scores(99), self.target.scale) + self.target.shift
+        pooled = np.r_[y, ordinary] if len(y) < FEWEST_ROWS else y
+        clipped = clip_outliers(pooled, "They are left out.")[: len(y)]
+        return (np.abs(clipped - y) > 0).reshape(len(y), -1).any(1)
+
+    def updated(self, X: Any, y: Any, **adaptation: Any) -> "Chain":
         """The chain, with its calibration adapted to these rows in their order."""
-        x, y = self.observed(X, y)
+        check_order(X, y=y)
+        x, y = self.inputs(X), y if np.ndim(y) else [np.nan if y is None else y]
+        y = self._same_targets(as_target(y, len(x), self.series, may_be_missing=True))
         if y.ndim > 1:
             raise ValueError("update takes one target. Fit a model for each.")
-        own = self.calibrator
-        own = own if isinstance(own, Adaptive) else Adaptive.start(own)
-        if support := self.support and self.support.admitting(y):
-            # A pile's rows are spread evenly, however they are batched.
-            y = support.apply(y, (own.seen + 0.5 + np.arange(len(y))) * 0.6180339887 % 1)
-        scores = signed_scores(concatenate(list(self.distributions(x, False))), y)
-        return replace(self, calibrator=own.after(scores, rate, window, delay), support=support)
+        calibrator, is_missing = Adaptive.start(self.calibrator), np.isnan(y)
+        place = (calibrator.seen + 0.5 + np.arange(len(y))) * GOLDEN_RATIO % 1
+        distribution = concatenate(list(self.distributions(x, spreads=False)))
+        scores = signed_scores(distribution, self._continuous(np.nan_to_num(y), place))
+        scores[is_missing] = np.nan
+        is_outlier, run = stream_outliers(y, scores, calibrator.scores, self.outlier_run)
+        scores[is_outlier] = np.nan
+
+        chain = replace(self._admitting(np.where(is_outlier, np.nan, y)), outlier_run=run)
+        chain.calibrator = calibrator.after(scores, **adaptation)
+        if chain.mondrian:
+            chain.mondrian = chain.mondrian.after(chain.labels(X), scores, **adaptation)
+        return chain

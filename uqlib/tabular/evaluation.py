@@ -17,9 +17,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from uqlib.distributions import Predictive, Support
+from uqlib.distributions import Predictive
 from uqlib.distributions.base import Array, interval_levels
 
+from .bounds import Support
 from .scorers import _interval_scores, _observed
 from .tables import as_table
 from .tables.containers import check_order

@@ -9,8 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from uqlib.distributions import Predictive, Transformed
+from uqlib.distributions import Predictive
 from uqlib.distributions.base import Array
+
+from .bounds import Bounded, Support
+from .composed import Blend, Transformed
+
+__all__ = ["Asinh", "Blend", "Bounded", "Linear", "Support", "Transformed"]
 
 
 @dataclass
@@ -36,7 +41,7 @@ class Linear:
 
 @dataclass
 class Asinh:
-    """An asinh about the median, which tames long tails, scaled to unit spread.
+    """An asinh about the median, which shrinks extreme values, scaled to unit spread.
 
     Beyond ``low`` and ``high``, the range of the training targets, its inverse goes on straight.
     """
@@ -51,18 +56,18 @@ class Asinh:
     def fit(cls, y: Array, centre: float | None = None, scale: float | None = None) -> "Asinh":
         centre = float(np.median(y) if centre is None else centre)
         scale = float(scale or 2 * np.abs(y - centre).mean()) or 1.0
-        warped = np.arcsinh((y.astype(float) - centre) / scale)
-        spread = float(warped.std(ddof=1)) or 1.0
-        return cls(centre, scale, spread, float(warped.min()), float(warped.max()))
+        transformed = np.arcsinh((y.astype(float) - centre) / scale)
+        spread = float(transformed.std(ddof=1)) or 1.0
+        return cls(centre, scale, spread, float(transformed.min()), float(transformed.max()))
 
     def apply(self, y: Array) -> Array:
-        warped = np.arcsinh((y.astype(float) - self.centre) / self.scale)
-        return (warped / self.spread).astype(np.float32)
+        transformed = np.arcsinh((y.astype(float) - self.centre) / self.scale)
+        return (transformed / self.spread).astype(np.float32)
 
     def inverse(self, values: Array) -> Array:
-        warped = values * self.spread
-        seen = warped.clip(self.low, self.high)
-        return self.centre + self.scale * (np.sinh(seen) + np.cosh(seen) * (warped - seen))
+        transformed = values * self.spread
+        seen = transformed.clip(self.low, self.high)
+        return self.centre + self.scale * (np.sinh(seen) + np.cosh(seen) * (transformed - seen))
 
     def undo(self, distribution: Predictive) -> Predictive:
         return Transformed(distribution, self.inverse)

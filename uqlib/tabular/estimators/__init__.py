@@ -1,4 +1,4 @@
-"""The scikit-learn face: tables in, the target's unit out.
+"""The scikit-learn interface: data sets in, answers in the target's unit out.
 
 >>> X = [[row / 50] for row in range(50)]
 >>> for model in EvidentialRegressor(n_steps=5), DeepEnsembleRegressor(n_steps=5):
@@ -9,7 +9,7 @@
 
 from .base import Regressor, load
 from .gaussian_process import GaussianProcessRegressor
-from .interval import CrossFitRegressor, IntervalRegressor
+from .interval import CrossFitRegressor, IntervalRegressor, PrefitRegressor
 from .many import fit_many
 from .mlp import (
     DeepEnsembleRegressor,
@@ -29,6 +29,7 @@ __all__ = [
     "GaussianProcessRegressor",
     "IntervalRegressor",
     "MCDropoutRegressor",
+    "PrefitRegressor",
     "RBARegressor",
     "Regressor",
     "fit_many",

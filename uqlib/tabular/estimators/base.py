@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
@@ -15,17 +14,22 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from uqlib.distributions import Conformal, Predictive, Uncertainty
-from uqlib.distributions.base import Array, concatenate
-from uqlib.training import resolve_device
+from uqlib.distributions.base import Array
+from uqlib.training import History, resolve_device
 from uqlib.training.hardware import plain_torch
 
 from .. import saving
-from ..chain import Chain
+from ..chain import Chain, TrainingData
 from ..learners import Job, Learner, Rows
+from ..learners.base import NetworkPredictor, TrainedPredictor
 from ..learners.evidence import Evidence
+from ..legacy import Encoding
 from ..tables.containers import check_order
-from .encoding import Encoding
 from .settings import check_settings
+
+#: ``update``'s default rate is this over its window. A level that moves by 0.1 in one window is
+#: then missed by 1.4 points. A rate above the second number would only add noise.
+RATE_PER_WINDOW, MOST_DEFAULT_RATE = 7, 0.1
 
 R = TypeVar("R", bound="Regressor")
 
@@ -43,22 +47,25 @@ class Regressor(RegressorMixin, BaseEstimator):
         categories, booleans, dates, times and empty cells. Columns are matched by name.
     y
         The target of each row, paired by position.
-    X_val, y_val
+    X_val
         Rows to validate on, in place of ones drawn at random.
+    y_val
+        The targets of ``X_val``.
     sample_weight
-        How much each row counts, in training and in calibration. 0 leaves a row out.
+        How much each row counts beside the others, in training and in calibration. Weights add
+        no data, so doubling them all changes nothing. 0 leaves a row out.
     groups
         A label for each row, such as a customer. A group is never split between training and
         validation, so the intervals hold for new groups. Copies of a row need no label.
     coverage
-        The share of targets that an interval should hold, such as 0.9.
+        The share of targets that an interval should cover, such as 0.9.
     quantiles
         The levels of ``predict_quantiles``. A quantile model is trained at these alone.
     bounds
         The target's (lowest, highest) possible values, with ``None`` for no bound. ``"auto"``
-        finds them: 0 if no target passes it, 1 for shares, 100 for percentages, and an end at
-        which targets pile up. Either way, a value on which they pile up gets a probability of its
-        own. ``None`` does neither.
+        guesses them: 0 if no target is negative, and an end that has a point mass. Either way, a
+        point mass gets a probability of its own, and a discrete target, such as a count or a
+        rating, gets a discrete distribution. ``None`` does none of this.
     evidence
         ``"counted"`` takes the epistemic spread from how many training rows are like the new one,
         and gives ``predict_novelty`` and ``choose``. ``"learned"`` leaves the method's own.
@@ -76,17 +83,19 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     #: Whether X may be windows (rows, steps, inputs), and y several targets.
     _takes_series: ClassVar[bool] = False
-    #: Whether to scale inputs by their deciles, for a learner that draws outliers in.
+    #: Whether to scale inputs by their deciles, for a learner that shrinks extreme values.
     _robust: ClassVar[bool] = False
     #: Whether it answers at any level, so that ``quantiles`` only sets the default ones.
     _any_level: ClassVar[bool] = False
     #: The settings for which ``None`` or ``"auto"`` means a choice made from the data.
     _automatic: ClassVar[tuple[str, ...]] = ()
     #: What a model file that lacks one of these settings was fitted with.
-    _formerly: ClassVar[dict[str, Any]] = {}
+    _legacy_defaults: ClassVar[dict[str, Any]] = {}
+    #: A fitted model of the user's, whose prediction is one more input.
+    _prefit: Any = None
 
     def _learner(self, rows: int) -> Learner:
-        """The learner for a table of so many rows."""
+        """The learner for a data set of so many rows."""
         raise NotImplementedError
 
     def _seed(self) -> int:
@@ -96,27 +105,38 @@ class Regressor(RegressorMixin, BaseEstimator):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _begin(self, *data: Any) -> tuple[Chain, Rows]:
-        self.settings_ = self.get_params(deep=False)
-        check_settings(self.settings_, self._automatic)
-        resolve_device(self.settings_.get("device", "cpu"))
-        kind = type(self).__name__, self._takes_series, self._robust
-        return Chain.begin(*kind, self.settings_.get("bounds"), *data)
+    def _begin(self, data: TrainingData) -> tuple[Chain, Rows]:
+        """Check the settings, and prepare the rows."""
+        settings = self.settings_ = self.get_params(deep=False)
+        check_settings(settings, self._automatic)
+        resolve_device(settings.get("device", "cpu"))
+        return Chain.begin(
+            type(self).__name__,
+            data,
+            series=self._takes_series,
+            robust=self._robust,
+            bounds=settings.get("bounds"),
+            prefit=self._prefit,
+        )
 
     def _finish(self, begun: Sequence[tuple[Chain, Rows]], seeds: Sequence[int]) -> list[Chain]:
+        """Fit a learner to each set of rows, all together."""
         learners = {size: self._learner(size) for size in {len(rows.y) for _, rows in begun}}
         jobs = [Job(learners[len(rows.y)], rows, seed) for (_, rows), seed in zip(begun, seeds)]
+        chains = []
         with plain_torch():
             predictors = jobs[0].learner.fit_together(jobs).predictors
-            chains = [chain.ending_in(own) for (chain, _), own in zip(begun, predictors)]
-            for chain, job in zip(chains, jobs):
+            for (chain, rows), seed, predictor in zip(begun, seeds, predictors):
+                chains.append(chain.with_predictor(predictor))
                 if self.settings_.get("evidence") == "counted":
-                    chain.evidence = Evidence.fit(chain.predictor, job.rows, job.seed)
+                    chains[-1].evidence = Evidence.fit(predictor, rows, seed)
         return chains
 
     def _adopt(self: R, chain: Chain, seed: int) -> R:
+        """Become fitted, in one step."""
         self.chain_, self.seed_, self.settings_ = chain, seed, self.get_params(deep=False)
         names = [column["name"] for column in chain.encoder.columns]
+        names = names if chain.prefit is None else names[:-1]
         self.n_features_in_ = len(names)
         self.__dict__.pop("feature_names_in_", None)
         if chain.encoder.named:
@@ -129,12 +149,18 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self.chain_
 
     @property
+    def _network_holder(self) -> NetworkPredictor:
+        if not isinstance(predictor := self._chain.predictor, NetworkPredictor):
+            raise AttributeError("This model has no network_.")
+        return predictor
+
+    @property
     def network_(self) -> Any:
-        return self._chain.predictor.network
+        return self._network_holder.network
 
     @network_.setter
     def network_(self, network: Any) -> None:
-        self._chain.predictor.network = network
+        self._network_holder.network = network
 
     @property
     def scores_(self) -> Array | None:
@@ -143,17 +169,19 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     @scores_.setter
     def scores_(self, scores: Array | None) -> None:
-        self.chain_ = replace(self._chain, calibrator=None if scores is None else Conformal(scores))
+        calibrator = None if scores is None else Conformal(scores)
+        self.chain_ = replace(self._chain, calibrator=calibrator, mondrian=None)
 
     @property
-    def history_(self) -> Any:
-        if (history := self._chain.predictor.history) is None:
+    def history_(self) -> History:
+        predictor = self._chain.predictor
+        if not isinstance(predictor, TrainedPredictor) or predictor.history is None:
             raise AttributeError("This model has no history_: a model file does not keep one.")
-        return history
+        return predictor.history
 
     @property
     def encoding_(self) -> Encoding:
-        return Encoding(*vars(self._chain.encoder).values(), *vars(self._chain.target).values())
+        return Encoding.of(self._chain.encoder, self._chain.target)
 
     def fit(
         self: R,
@@ -169,7 +197,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         If training fails or is interrupted, the estimator stays as it was before the call.
         """
         fresh = clone(self)
-        begun, seed = fresh._begin(X, y, X_val, y_val, sample_weight, groups), fresh._seed()
+        begun = fresh._begin(TrainingData(X, y, X_val, y_val, sample_weight, groups))
+        seed = fresh._seed()
         try:
             (chain,) = fresh._finish([begun], [seed])
         except KeyboardInterrupt:
@@ -182,9 +211,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _answer(
         self, X: Any, question: Callable[[Predictive], Array], spreads: bool = False
     ) -> Array:
-        chain = self._chain
-        parts = map(chain.finished, chain.distributions(chain.inputs(X), spreads))
-        answer = np.concatenate([question(part) for part in parts])
+        answer = np.concatenate([question(chunk) for chunk in self._chain.answers(X, spreads)])
         if not np.isfinite(answer).all():
             raise ValueError(
                 f"The prediction for row {np.argwhere(~np.isfinite(answer))[0, 0]} is not finite. "
@@ -194,8 +221,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def predict_distribution(self, X: Any) -> Predictive:
         """Each row's distribution, with the method's own parameters as attributes."""
-        chain = self._chain
-        return chain.finished(concatenate(list(chain.distributions(chain.inputs(X)))))
+        return next(self._chain.answers(X, whole=True))
 
     def predict(
         self, X: Any, return_interval: float | None = None, return_std: bool = False
@@ -211,53 +237,74 @@ class Regressor(RegressorMixin, BaseEstimator):
         """
         if return_interval is None or return_interval is False:
             if not return_std:
-                return self._answer(X, lambda part: part.prediction)
-            both = self._answer(X, lambda part: np.stack([part.prediction, part._std()], -1))
+                return self._answer(X, lambda chunk: chunk.prediction)
+            both = self._answer(X, lambda chunk: np.stack([chunk.prediction, chunk._std()], -1))
             return both[..., 0], both[..., 1]
         if return_std:
             raise ValueError("Ask for one of return_interval and return_std at a time.")
-        both = self._answer(
-            X, partial(_summary, 0.9 if return_interval is True else return_interval)
-        )
-        return both[..., 0], both[..., 1:3]
+        coverage = 0.9 if return_interval is True else return_interval
+        both = self._answer(X, lambda chunk: np.stack(_with_limits(chunk, coverage), -1))
+        return both[..., 0], both[..., 1:]
 
-    def predict_frame(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
-        """The prediction, lower and upper limits and both spreads, with the index of ``X``."""
-        found = self._answer(X, partial(_summary, coverage), spreads=True)
-        names: Any = ["prediction", "lower", "upper", "aleatoric", "epistemic"]
-        if found.ndim == 3:  # the columns are (target, name)
-            names = pd.MultiIndex.from_product([range(found.shape[1]), names])
+    def predict_frame(self, X: Any, coverage: float = 0.9, mean: bool = False) -> pd.DataFrame:
+        """The prediction, lower and upper limits and both spreads, with the index of ``X``.
+
+        Parameters
+        ----------
+        mean
+            Whether to add the expected value: the column to add up for a total.
+        """
+
+        def columns(chunk: Predictive) -> Array:
+            means = [chunk.mean] if mean else []
+            return np.stack([*_with_limits(chunk, coverage), *chunk.uncertainty, *means], -1)
+
+        answer = self._answer(X, columns, spreads=True)
+        names: Any = ["prediction", "lower", "upper", "aleatoric", "epistemic", "mean"]
+        names = names[: answer.shape[-1]]
+        if answer.ndim == 3:  # the columns are (target, name)
+            names = pd.MultiIndex.from_product([range(answer.shape[1]), names])
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(found.reshape(len(found), -1), index, names)
+        return pd.DataFrame(answer.reshape(len(answer), -1), index, names)
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike | None = None) -> Array:
         """(n, levels), never crossing, at the estimator's ``quantiles`` or at those given."""
 
-        def at_levels(part: Predictive) -> Array:
-            own = self.settings_["quantiles"]
-            own = own if self._any_level else getattr(part, "levels", own)
-            return part.quantile(own if quantiles is None else quantiles)
+        def at_levels(chunk: Predictive) -> Array:
+            levels = self.settings_["quantiles"]
+            trained = levels if self._any_level else getattr(chunk, "levels", levels)
+            if np.setxor1d(trained, levels).size:  # a head of the user's has levels of its own
+                levels = trained
+            return chunk.quantile(levels if quantiles is None else quantiles)
 
         return self._answer(X, at_levels)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """The central interval, (n, 2), with lower ≤ upper."""
-        return self._answer(X, lambda part: part.interval(coverage))
+        return self._answer(X, lambda chunk: chunk.interval(coverage))
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
         """``.aleatoric`` and ``.epistemic``: standard deviations, (n,). Calibration leaves them."""
-        both = self._answer(X, lambda part: np.stack(part.uncertainty, -1), spreads=True)
+        both = self._answer(X, lambda chunk: np.stack(chunk.uncertainty, -1), spreads=True)
         return Uncertainty(both[..., 0], both[..., 1])
 
-    def calibrate(self: R, X: Any, y: Any, sample_weight: Any = None) -> R:
+    def calibrate(self: R, X: Any, y: Any, sample_weight: Any = None, by: Any = None) -> R:
         """Calibrate intervals and quantiles, by split conformal prediction, on rows never fitted.
 
-        Each quantile then holds its level, and an interval of any coverage holds at least that
+        Each quantile then achieves its level, and an interval of any coverage covers at least that
         share of new rows on average, if they and these rows are exchangeable. That is a promise
         for all rows together, not for each one. It replaces any earlier calibration, and fitting
-        again discards it.
+        again discards it. If these rows show the model to be off centre, ``predict`` follows the
+        calibrated median. An outlier in ``y`` is left out, with a warning.
+
+        Parameters
+        ----------
+        by
+            A column of ``X``, which need not be an input. Each of its values is calibrated apart,
+            so the promise is kept in each group, and ``predict`` follows the group's median. A
+            new group, or one of under 19 rows, is calibrated as all rows are, with a warning.
         """
-        self.chain_ = self._chain.calibrated(X, y, sample_weight)
+        self.chain_ = self._chain.calibrated(X, y, sample_weight, by)
         return self
 
     def update(
@@ -267,6 +314,8 @@ class Regressor(RegressorMixin, BaseEstimator):
 
         Each level's share of outcomes then stays near its promise in the long run, even as the
         world drifts, and ``predict`` follows the calibrated median. ``save`` keeps the state.
+        Groups that ``calibrate`` set apart stay apart. A missing outcome only keeps its place in
+        the delay, and so does an outlier, with a warning. Do not call this from two threads.
 
         Parameters
         ----------
@@ -274,15 +323,20 @@ class Regressor(RegressorMixin, BaseEstimator):
             How many of the latest outcomes set the quantiles: the span over which you want the
             coverage to hold, such as a year of days.
         rate
-            How far each outcome moves a level: by default 7 / ``window``, and at most 0.1. 0 leaves
-            a plain rolling window.
+            How far each outcome moves a level: by default 7 / ``window``, at most 0.1, and less
+            with a delay. 0 leaves a plain rolling window.
         delay
             How many later rows you predict before a row's outcome is known: 13 for daily
             forecasts 14 days ahead.
         """
         check_settings({"window": window, "delay": delay})
-        check_settings({"rate": (rate := min(0.1, 7 / window) if rate is None else rate)})
-        self.chain_ = self._chain.updated(X, y, rate, window, delay)
+        if rate is None:
+            rate = min(MOST_DEFAULT_RATE, RATE_PER_WINDOW / window)
+            rate /= 1 + rate * delay  # a level moves blindly for the whole delay, and overshoots
+        check_settings({"rate": rate})
+        chain = self._chain
+        if np.size(y) or np.size(X):
+            self.chain_ = chain.updated(X, y, rate=rate, window=window, delay=delay)
         return self
 
     @property
@@ -326,14 +380,15 @@ class Regressor(RegressorMixin, BaseEstimator):
     def save(self, path: str | os.PathLike) -> None:
         """Write the fitted model to one file, for :func:`uqlib.load`."""
         chain, settings = self._chain, self.settings_ | {"device": "auto"}
-        own_part = "learner" in settings or not isinstance(settings.get("head", ""), str)
-        if own_part or type(self) is not _estimators().get(type(self).__name__):
+        has_users_code = "learner" in settings or not isinstance(settings.get("head", ""), str)
+        if has_users_code or type(self) is not _estimators().get(type(self).__name__):
             raise ValueError(
                 "A model file holds no code, so it cannot hold your own estimator class, learner "
                 "or head. Use pickle, or save model.network_.state_dict() with PyTorch."
             )
         if isinstance(settings["random_state"], np.random.RandomState):
             settings["random_state"] = self.seed_
+        settings.pop("model", None)  # a PrefitRegressor's, which load is given again
         header = {"class": type(self).__name__, "settings": settings, "seed": self.seed_}
         saving.save(path, header, chain)
 
@@ -344,20 +399,19 @@ class Regressor(RegressorMixin, BaseEstimator):
         return tags
 
 
-def _summary(coverage: float, part: Predictive) -> Array:
-    spreads = np.stack(part.uncertainty, -1)
-    return np.concatenate([part.prediction[..., None], part.interval(coverage), spreads], -1)
+def _with_limits(distribution: Predictive, coverage: float) -> list[Array]:
+    return [distribution.prediction, *np.moveaxis(distribution.interval(coverage), -1, 0)]
 
 
 def _estimators(base: Any = Regressor) -> dict[str, Any]:
     """The library's own estimators, by name: the only classes that a model file can ask for."""
-    found = {base.__name__: base} if base.__module__.startswith("uqlib.") else {}
+    by_name = {base.__name__: base} if base.__module__.startswith("uqlib.") else {}
     for subclass in base.__subclasses__():
-        found |= _estimators(subclass)
-    return found
+        by_name |= _estimators(subclass)
+    return by_name
 
 
-def load(path: str | os.PathLike, device: str = "cpu") -> Any:
+def load(path: str | os.PathLike, device: str = "cpu", model: Any = None) -> Any:
     """The model that ``save`` wrote.
 
     Parameters
@@ -366,10 +420,19 @@ def load(path: str | os.PathLike, device: str = "cpu") -> Any:
         Its file, of any released format.
     device
         Where to put its networks.
+    model
+        For a ``PrefitRegressor``, the same fitted model that it was given. Its file holds no code.
     """
     header, chain = saving.load(path, resolve_device(device))
     estimator = _estimators().get(header["class"])
     if estimator is None or not set(header["settings"]) <= set(estimator._get_param_names()):
         raise ValueError(f"{path} holds a {header['class']} of a newer uqlib. Upgrade uqlib.")
+    if ("model" in estimator._get_param_names()) != (model is not None):
+        raise ValueError(
+            f"{path} holds a {header['class']}. Give model= for a PrefitRegressor, and only for "
+            "one: the same fitted model that it was made around."
+        )
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in header["settings"].items()}
-    return estimator(**estimator._formerly | settings)._adopt(chain, header["seed"])
+    if model is not None:
+        settings["model"] = chain.prefit = model
+    return estimator(**estimator._legacy_defaults | settings)._adopt(chain, header["seed"])

@@ -42,6 +42,8 @@ class GaussianProcessRegressor(Regressor):
     verbose: bool = False
     bounds: Any = None
 
+    __metadata_request__fit = {"sample_weight": None}  # tells scikit-learn what ``others`` takes
+
     def fit(  # type: ignore[override]
         self,
         X: Any,
@@ -56,14 +58,9 @@ class GaussianProcessRegressor(Regressor):
         Parameters
         ----------
         others
-            Refused: its one noise level cannot honour ``sample_weight``.
+            ``sample_weight``: each row's likelihood is raised to the power of its weight.
         """
-        if given := [name for name, value in others.items() if value is not None]:
-            raise ValueError(
-                f"GaussianProcessRegressor cannot honour {given[0]}. IntervalRegressor and the "
-                "networks take sample_weight."
-            )
-        return super().fit(X, y, X_val, y_val, groups=groups)
+        return super().fit(X, y, X_val, y_val, groups=groups, **others)
 
     def _learner(self, rows: int) -> Learner:
         return GaussianProcess(self.n_inducing, self.n_steps, self.device, self.verbose)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ..chain import TrainingData
 from ..tables import as_table
 from .base import R
 
@@ -14,6 +15,15 @@ def _take(data: Any, rows: Any) -> Any:
     if rows is None:
         return None
     return data.iloc[rows] if hasattr(data, "iloc") else np.asarray(data)[rows]
+
+
+def _training_data(X: Any, y: Any, split: Any) -> TrainingData:
+    train, validation = split, None
+    if hasattr(split, "validation"):
+        train, validation = split.train, split.validation
+    elif not isinstance(split, slice) and np.ndim(split[0]):
+        train = split[0]
+    return TrainingData(*(_take(data, rows) for rows in (train, validation) for data in (X, y)))
 
 
 def fit_many(
@@ -30,8 +40,12 @@ def fit_many(
 
     Parameters
     ----------
-    model, X, y
-        An estimator, and the rows as its ``fit`` takes them.
+    model
+        An estimator.
+    X
+        The inputs, as its ``fit`` takes them.
+    y
+        The target of each row.
     seeds
         The ``random_state`` of each copy.
     splits
@@ -60,13 +74,7 @@ def fit_many(
     begun = {}  # copies that are given the same split share its encoded rows
     for copy, split in zip(copies, splits):
         if id(split) not in begun:
-            train, held_out = split, None
-            if hasattr(split, "validation"):
-                train, held_out = split.train, split.validation
-            elif not isinstance(split, slice) and np.ndim(split[0]):
-                train = split[0]
-            parts = (_take(data, rows) for rows in (train, held_out) for data in (X, y))
-            begun[id(split)] = copy._begin(*parts)
+            begun[id(split)] = copy._begin(_training_data(X, y, split))
     seeds = [copy._seed() for copy in copies]
     chains = copies[0]._finish([begun[id(split)] for split in splits], seeds)
     return [copy._adopt(chain, seed) for copy, chain, seed in zip(copies, chains, seeds)]

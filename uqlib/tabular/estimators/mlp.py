@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from uqlib import networks
 from uqlib.distributions import LEVELS
 from uqlib.losses import Form
 from uqlib.networks import Head
 
 from ..learners.base import member_seeds
-from ..learners.mlp import Networks
+from ..learners.mlp import FittedMLP
 from .stacked import StackedRegressor
 
 
@@ -68,7 +70,9 @@ class EvidentialQuantileRegressor(_MLPRegressor):
     def _head(self) -> Head:
         usual = 0.5 if self._resolved()["by_epoch"] else 2.0
         weight = usual if self.regularization == "auto" else float(self.regularization)
-        return networks.EvidentialQuantileHead(self.quantiles, weight, self.form)
+        return networks.EvidentialQuantileHead(
+            np.unique(self.quantiles).tolist(), weight, self.form
+        )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -115,7 +119,7 @@ class _SamplingRegressor(_MLPRegressor):
         if isinstance(self.head, Head):
             return self.head
         if self.head == "quantile":
-            return networks.LaplaceQuantileHead(self.quantiles)
+            return networks.LaplaceQuantileHead(np.unique(self.quantiles).tolist())
         if self.head == "gaussian":
             return networks.GaussianHead()
         raise ValueError(
@@ -164,9 +168,9 @@ class DeepEnsembleRegressor(_SamplingRegressor):
                 stacklevel=2,
             )
         settings["dropout"] = dropout
-        first = Networks(network, passes)
+        first = FittedMLP(network, passes)
         return MCDropoutRegressor(**settings, n_passes=n_passes)._adopt(
-            chain.ending_in(first), self.seed_
+            chain.with_predictor(first), self.seed_
         )
 
 

@@ -1,7 +1,7 @@
 """Residual Bayesian Attention as an estimator."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from uqlib.distributions.base import Array
 
 from ..learners import Learner
 from ..learners.base import member_seeds
-from ..learners.rba import RBA
+from ..learners.rba import RBA, FittedRBA
 from .variational import VariationalRegressor
 
 #: A joint covariance of this many values takes 800 MB.
@@ -30,16 +30,26 @@ class RBARegressor(VariationalRegressor):
 
     Parameters
     ----------
-    width, n_blocks, n_heads, rank
-        The size of a token, the depth, the attention heads, and the number of features φ.
-    attention, feedforward, covariance
-        The paper's three parts. ``False`` leaves one out.
+    width
+        The size of a token.
+    n_blocks
+        The number of residual blocks.
+    n_heads
+        The number of attention heads in each block.
+    rank
+        The number of features φ that the Gaussian process gets.
+    attention
+        ``False`` leaves out the paper's residual Bayesian attention.
+    feedforward
+        ``False`` leaves out its Bayesian feed-forward layers.
+    covariance
+        ``False`` leaves out its covariance module: the noise network, process and global scale.
     independent_targets
         Whether K_task is diagonal.
     joint
         ``False`` trains the network under a linear head, and fits the process afterwards.
     propagation
-        How doubt about the weights reaches a prediction: ``"moments"`` in one more pass,
+        How uncertainty about the weights reaches a prediction: ``"moments"`` in one more pass,
         ``"jacobian"`` by linearising, or ``"samples"`` from ``n_samples`` draws.
     global_scale
         Match the validation rows' mean ``"absolute"`` z-score, or their mean of ``"squares"``,
@@ -70,13 +80,21 @@ class RBARegressor(VariationalRegressor):
     evidence: str = "learned"
 
     _takes_series = _robust = True
-    _formerly: ClassVar = {"joint": False, "propagation": "samples", "global_scale": "squares"}
+    _legacy_defaults: ClassVar = {
+        "joint": False,
+        "propagation": "samples",
+        "global_scale": "squares",
+    }
 
     def _learner(self, rows: int) -> Learner:
         names = "width n_blocks n_heads rank attention feedforward covariance independent_targets"
         options = {name: getattr(self, name) for name in [*names.split(), "joint"]}
-        own: Any = {"propagation": self.propagation, "global_scale": self.global_scale}
-        return replace(self._variational(RBA, **options), frequencies=self.n_frequencies, **own)
+        fields: Any = {"propagation": self.propagation, "global_scale": self.global_scale}
+        return self._variational(RBA, options, frequencies=self.n_frequencies, **fields)
+
+    @property
+    def _fitted(self) -> FittedRBA:
+        return cast(FittedRBA, self._chain.predictor)
 
     def predict_covariance(self, X: Any) -> Array:
         """The joint predictive covariance of these rows, noise included and before ``calibrate``.
@@ -89,14 +107,14 @@ class RBARegressor(VariationalRegressor):
                 f"A joint covariance takes at most {MOST_JOINT_VALUES} rows × targets, since it "
                 "grows with their square. Ask for fewer rows, or use predict_uncertainty."
             )
-        return self._chain.predictor.covariance(x, unit)
+        return self._fitted.covariance(x, unit)
 
     def attention_weights(self, X: Any) -> Array:
         """Attention at the posterior mean: (n, blocks, heads, tokens, tokens); rows sum to 1."""
         x = self._chain.inputs(X)
         if not self.settings_["attention"]:
             raise ValueError("This model was fitted with attention=False, so it has no weights.")
-        return self._chain.predictor.attention(x)
+        return self._fitted.attention(x)
 
     def layer_variances(self, X: Any, n_samples: int = 100) -> pd.DataFrame:
         """The variance over weight draws at each residual sum, before LayerNorm rescales it.
@@ -105,5 +123,5 @@ class RBARegressor(VariationalRegressor):
         of the sum as ``sampled``. Each is a mean over rows, tokens and features.
         """
         x, seeds = self._chain.inputs(X), member_seeds(self.seed_, n_samples, purpose=1)
-        found = self._chain.predictor.layer_variances(x, seeds)
-        return pd.DataFrame(found, ["input", "equation_52", "sampled"]).T
+        by_layer = self._fitted.layer_variances(x, seeds)
+        return pd.DataFrame(by_layer, ["input", "equation_52", "sampled"]).T

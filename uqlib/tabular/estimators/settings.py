@@ -21,8 +21,8 @@ def _between(low: float, high: float) -> Callable[[Any], bool]:
 def _are_bounds(value: Any) -> bool:
     if np.ndim(value) == 0:
         return value in (None, "auto")
-    ends = [own for own in value if own is not None]
-    numbers = all(isinstance(own, Real) and not math.isnan(own) for own in ends)
+    ends = [end for end in value if end is not None]
+    numbers = all(isinstance(end, Real) and not math.isnan(end) for end in ends)
     return len(value) == 2 and numbers and all(np.diff(ends) > 0)
 
 
@@ -58,7 +58,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "global_scale": (lambda v: v in ("absolute", "squares", None), "'absolute', 'squares' or None"),
     "bounds": (_are_bounds, "None, 'auto', or (lowest, highest) such as (0, None)"),
     "evidence": (lambda v: v in ("learned", "counted"), "'learned' or 'counted'"),
-    "quantiles": (lambda v: check_levels(v) is not None, ""),
+    "quantiles": (lambda v: check_levels(v, increasing=False) is not None, ""),
 }
 
 

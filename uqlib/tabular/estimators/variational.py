@@ -13,6 +13,9 @@ from ..learners import Learner
 from ..learners.variational import Variational
 from .base import Regressor
 
+#: A default cycle is long enough for a small data set to converge, and a large one to be seen.
+FEWEST_STEPS, FEWEST_EPOCHS = 1500, 15
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class VariationalRegressor(Regressor):
@@ -21,14 +24,16 @@ class VariationalRegressor(Regressor):
     Parameters
     ----------
     kl_weight
-        The weight of the KL term. 1 is the true ELBO, under which a small table loses
+        The weight of the KL term. 1 is the true ELBO, under which a small data set loses
         accuracy, so the default is tempered.
     n_steps
         Steps of Adam. By default 1,500, or 15 epochs if that is more.
     n_samples
         Draws of the weights at prediction. They are the same on every call.
-    batch_size, learning_rate
-        The rows in a step, and the peak of Adam's rate.
+    batch_size
+        The rows in a step.
+    learning_rate
+        The peak of Adam's one cycle of learning rates.
     validation_fraction
         The share of rows held out, unless ``fit`` is given validation rows.
     """
@@ -46,12 +51,12 @@ class VariationalRegressor(Regressor):
     bounds: Any = None
 
     def _schedule(self, rows: int) -> Schedule:
-        steps = self.n_steps or max(1500, 15 * rows // self.batch_size)
+        steps = self.n_steps or max(FEWEST_STEPS, FEWEST_EPOCHS * rows // self.batch_size)
         return Schedule.one_cycle(steps, rows, self.batch_size, self.learning_rate)
 
-    def _variational(self, kind: type[Variational], **options: Any) -> Any:
+    def _variational(self, kind: type[Variational], options: dict, **fields: Any) -> Variational:
         shared = self.kl_weight, self.n_samples, self.validation_fraction, self.device, self.verbose
-        return kind(self._schedule, options, *shared)
+        return kind(self._schedule, options, *shared, **fields)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -62,8 +67,10 @@ class BayesianRegressor(VariationalRegressor):
 
     Parameters
     ----------
-    hidden_layer_sizes, dropout
-        The widths of its layers, and the share of their units that training drops.
+    hidden_layer_sizes
+        The widths of its layers.
+    dropout
+        The share of their units that training drops.
     max_epochs
         If given, train for at most so many epochs at a constant rate, and not for ``n_steps``.
     patience
@@ -88,4 +95,4 @@ class BayesianRegressor(VariationalRegressor):
 
     def _learner(self, rows: int) -> Learner:
         hidden = np.ravel(self.hidden_layer_sizes).tolist()
-        return self._variational(Variational, hidden=hidden, dropout=self.dropout)
+        return self._variational(Variational, {"hidden": hidden, "dropout": self.dropout})

@@ -10,6 +10,8 @@ x
     Standardised inputs, (rows, inputs).
 fraction
     The share of rows to validate on.
+numbers
+    Row numbers, from 0.
 most
     A cap on the number of rows.
 jobs
@@ -23,10 +25,22 @@ Examples
 (100, 2)
 """
 
-from .base import Job, Learner, Predictor, Rows, Team
+from .base import Job, Learner, Predictor, PredictorBatch
 from .crossfit import CrossFitted
 from .forest import Forest
 from .linear import Ridge
 from .mlp import MLP
+from .rows import Rows, Subset
 
-__all__ = ["MLP", "CrossFitted", "Forest", "Job", "Learner", "Predictor", "Ridge", "Rows", "Team"]
+__all__ = [
+    "MLP",
+    "CrossFitted",
+    "Forest",
+    "Job",
+    "Learner",
+    "Predictor",
+    "PredictorBatch",
+    "Ridge",
+    "Rows",
+    "Subset",
+]

@@ -9,75 +9,105 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from uqlib.distributions import LEVELS, QuantileGrid
 from uqlib.distributions.base import Array
+from uqlib.losses import tilt
 
-from .base import Learner, Rows
-from .linear import Line, Ridge
+from .base import Learner
+from .linear import FittedRidge, Ridge
+from .rows import Rows
 
-#: The trees grow on at most this many rows.
-MOST_ROWS = 20_000
+#: The trees grow on at most this many rows, and to at most about this many leaves.
+MOST_ROWS, MOST_LEAVES = 20_000, 3000
+#: The fewest rows that a node may keep, of which up to so many validation rows choose one. The
+#: first serves if there are none.
+NODE_SIZES, MOST_VALIDATION_ROWS = (12, 1, 40, 100), 2000
 #: The edges of a node's histogram are these quantiles of the target: closer in the tails.
-_EDGES = (1 - np.cos(np.linspace(0, np.pi, 65))) / 2
+_EDGE_LEVELS = (1 - np.cos(np.linspace(0, np.pi, 65))) / 2
 
 
 @dataclass
-class Trees:
+class FittedForest:
     """All nodes in one list. A row goes down each tree until its node points to itself."""
 
-    line: Line  #: whose centre is one more input, so that a split can cut across the others
+    ridge: FittedRidge  #: whose centre is one more input, so that a split can cut across the others
     roots: Array
     inputs: Array
     thresholds: Array
     children: Array
-    shares: tuple[Array, Array, Array]  #: each node's histogram of targets, as a sparse matrix
+    histograms: tuple[Array, Array, Array]  #: of each node's targets, as a sparse matrix
     edges: Array
 
-    def ends(self, x: Array) -> Array:
+    def leaves(self, x: Array) -> Array:
         """The node at which each row stops in each tree, flattened."""
-        x = np.column_stack([x, self.line.parts(x)[0].astype(np.float32)])
-        ends, starts = np.tile(self.roots, len(x)), np.arange(0, x.size, x.shape[1])
-        moving, nodes, starts = np.arange(len(ends)), ends, starts.repeat(len(self.roots))
+        x = np.column_stack([x, self.ridge.centre_and_spread(x)[0].astype(np.float32)])
+        leaves = nodes = np.tile(self.roots, len(x))
+        row_starts = np.arange(0, x.size, x.shape[1]).repeat(len(self.roots))
+        moving = np.arange(len(leaves))
         while len(moving):
-            for _ in range(4):
-                above = x.take(starts + self.inputs.take(nodes)) > self.thresholds.take(nodes)
+            for _ in range(4):  # dropping the rows that have stopped costs as much as a few steps
+                above = x.take(row_starts + self.inputs.take(nodes)) > self.thresholds.take(nodes)
                 before, nodes = nodes, self.children.take(2 * nodes + above)
-            ends[moving], goes_on = nodes, nodes != before
-            moving, nodes, starts = moving[goes_on], nodes[goes_on], starts[goes_on]
-        return ends
+            leaves[moving], goes_on = nodes, nodes != before
+            moving, nodes, row_starts = moving[goes_on], nodes[goes_on], row_starts[goes_on]
+        return leaves
 
-    def quantiles(self, ends: Array) -> Array:
-        trees, levels, bins = len(self.roots), np.array(LEVELS), len(self.edges) - 1
-        (shares, places, starts), row = self.shares, np.arange(len(ends) // trees)[:, None]
-        first, counts = starts[ends], starts[ends + 1] - starts[ends]
-        entries = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        cells = np.repeat(row * (bins + 1), counts.reshape(-1, trees).sum(1)) + places[entries] + 1
-        below = np.bincount(cells, shares[entries], row.size * (bins + 1)) / trees
-        below = below.reshape(-1, bins + 1).cumsum(1)
-        right = np.searchsorted((below + 2 * row).ravel(), levels + 1e-6 + 2 * row) - row * (
-            bins + 1
-        )
-        low, high = below[row, right - 1], below[row, right]
-        return (
-            self.edges[right - 1] + (levels - low) / (high - low) * np.diff(self.edges)[right - 1]
-        )
+    def _cumulative(self, leaves: Array) -> Array:
+        """Each row's share of targets below each edge, averaged over the trees."""
+        shares, bins, starts = self.histograms
+        trees, edges = len(self.roots), len(self.edges)
+        rows, sizes = len(leaves) // trees, starts[leaves + 1] - starts[leaves]
+        entries = np.repeat(starts[leaves + 1] - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        row_starts = np.repeat(np.arange(rows) * edges, sizes.reshape(-1, trees).sum(1))
+        totals = np.bincount(row_starts + bins[entries] + 1, shares[entries], rows * edges)
+        return (totals / trees).reshape(rows, edges).cumsum(1)
+
+    def quantiles(self, x: Array) -> Array:
+        below, levels = self._cumulative(self.leaves(x)), np.array(LEVELS)
+        row = np.arange(len(x))[:, None]
+        # Lifting each row above the last one lets a single search serve them all.
+        places = np.searchsorted((below + 2 * row).ravel(), levels + 1e-6 + 2 * row)
+        left = places - row * len(self.edges) - 1
+        low, high = below[row, left], below[row, left + 1]
+        return self.edges[left] + (levels - low) / (high - low) * np.diff(self.edges)[left]
 
     def predict(self, x: Array) -> QuantileGrid:
-        parts = (x[start : start + 1024] for start in range(0, len(x), 1024))  # to fit the cache
-        values = np.concatenate([self.quantiles(self.ends(part)) for part in parts])
-        return QuantileGrid(np.array(LEVELS), values, np.zeros_like(values))
+        chunks = (x[start : start + 1024] for start in range(0, len(x), 1024))  # to fit the cache
+        quantiles = np.concatenate([self.quantiles(chunk) for chunk in chunks])
+        return QuantileGrid(np.array(LEVELS), quantiles, np.zeros_like(quantiles))
+
+    def pruned(self, kept: Array) -> "FittedForest":
+        """The trees with only the nodes that are ``kept``."""
+        itself = np.arange(len(kept))[:, None]
+        children = np.where(kept[self.children], self.children, itself)
+        is_stop = (children == itself).any(1, keepdims=True)
+        histograms = csr_array(self.histograms, (len(kept), len(self.edges) - 1))
+        histograms = histograms.multiply(is_stop).tocsr()[kept]
+        histograms.eliminate_zeros()
+        bins, starts = histograms.indices.astype(np.uint8), histograms.indptr.astype(np.int32)
+        number = (kept.cumsum() - 1).astype(np.int32)
+        splits = self.inputs[kept], self.thresholds[kept], number[children[kept]]
+        sparse = histograms.data, bins, starts
+        return FittedForest(self.ridge, number[self.roots], *splits, sparse, self.edges)
 
 
-def _pruned(whole: Trees, sizes: Array, least: int) -> Trees:
-    """The trees without their nodes of fewer rows than ``least``."""
-    kept = sizes >= min(least, sizes[0])
-    own = np.arange(len(kept))[:, None]
-    children = np.where(kept[whole.children], whole.children, own)
-    shares = csr_array(whole.shares, (len(kept), len(whole.edges) - 1))
-    shares = shares.multiply((children == own).any(1, keepdims=True)).tocsr()[kept]
-    shares.eliminate_zeros()  # no row stops at the others
-    number = (kept.cumsum() - 1).astype(np.int32)
-    arrays = whole.inputs[kept], whole.thresholds[kept], number[children[kept]]
-    sparse = shares.data, shares.indices.astype(np.uint8), shares.indptr.astype(np.int32)
-    return Trees(whole.line, number[whole.roots], *arrays, sparse, whole.edges)
+def _joined(forest: ExtraTreesRegressor, name: str) -> Array:
+    return np.concatenate([getattr(tree.tree_, name) for tree in forest.estimators_])
+
+
+def _as_arrays(forest: Any, ridge: FittedRidge, x: Array, y: Array, weight: Array) -> FittedForest:
+    """scikit-learn's trees, with a histogram of the targets at every node."""
+    edges = np.quantile(y.astype(float), _EDGE_LEVELS)
+    bins = (np.searchsorted(edges, y) - 1).clip(0, len(edges) - 2)
+    paths, starts = forest.decision_path(x)
+    counts = paths.T @ csr_array((weight, (np.arange(len(y)), bins)), (len(y), len(edges) - 1))
+    shares = csr_array(counts).multiply(1 / np.reshape(counts.sum(1), (-1, 1))).tocsr()
+    histograms = shares.data.astype(np.float32), shares.indices, shares.indptr
+
+    children = np.c_[_joined(forest, "children_left"), _joined(forest, "children_right")]
+    offsets = np.repeat(starts[:-1], np.diff(starts))[:, None]
+    children = np.where(children < 0, np.arange(len(children))[:, None], children + offsets)
+    inputs = _joined(forest, "feature").clip(0).astype(np.int32)
+    thresholds = _joined(forest, "threshold").astype(np.float32)
+    return FittedForest(ridge, starts[:-1], inputs, thresholds, children, histograms, edges)
 
 
 @dataclass
@@ -92,33 +122,26 @@ class Forest(Learner):
 
     trees: int = 30
 
-    def fit(self, rows: Rows, seed: int) -> Trees:
-        line, used, weight, centre = Ridge().with_errors(rows, seed, MOST_ROWS)
-        x, y = np.column_stack([rows.x[used], centre]).astype(np.float32), rows.y[used]
-        settings = {"min_samples_leaf": max(3, len(y) // 3000), "random_state": seed}
-        tried = min(max(1, round(0.6 * x.shape[1])), 40 + x.shape[1] // 10)
-        forest = ExtraTreesRegressor(self.trees, max_features=tried, **settings).fit(x, y, weight)
-        edges = np.quantile(y.astype(float), _EDGES)
-        bins = (np.searchsorted(edges, y) - 1).clip(0, len(edges) - 2)
-        paths, starts = forest.decision_path(x)
-        counts = paths.T @ csr_array((weight, (np.arange(len(y)), bins)), (len(y), len(edges) - 1))
-        shares = csr_array(counts).multiply(1 / np.reshape(counts.sum(1), (-1, 1))).tocsr()
+    def fit(self, rows: Rows, seed: int) -> FittedForest:
+        ridge, index, weight, centres = Ridge().with_errors(rows, seed, MOST_ROWS)
+        x, y = np.column_stack([rows.x[index], centres]).astype(np.float32), rows.y[index]
+        forest = ExtraTreesRegressor(
+            self.trees,
+            # A split tries 60% of the inputs, or fewer of very many, for the sake of time.
+            max_features=min(max(1, round(0.6 * x.shape[1])), 40 + x.shape[1] // 10),
+            min_samples_leaf=max(3, len(y) // MOST_LEAVES),
+            random_state=seed,
+        ).fit(x, y, weight)
+        whole, sizes = _as_arrays(forest, ridge, x, y, weight), _joined(forest, "n_node_samples")
+        candidates = [whole.pruned(sizes >= min(least, len(y))) for least in NODE_SIZES]
 
-        def joined(name: str) -> Any:
-            return np.concatenate([getattr(own.tree_, name) for own in forest.estimators_])
+        index, weight, *_ = rows.partition()[1]
+        if not len(index):
+            return candidates[0]
+        chosen = np.random.default_rng(seed).permutation(len(index))[:MOST_VALIDATION_ROWS]
+        x, y, weight = rows.x[index[chosen]], rows.y[index[chosen]], weight[chosen]
 
-        children = np.column_stack([joined("children_left"), joined("children_right")])
-        offsets = np.repeat(starts[:-1], np.diff(starts))[:, None]
-        children = np.where(children < 0, np.arange(len(children))[:, None], children + offsets)
-        splits = joined("feature").clip(0).astype(np.int32), joined("threshold").astype(np.float32)
-        sparse = shares.data.astype(np.float32), shares.indices, shares.indptr
-        whole = Trees(line, starts[:-1], *splits, children, sparse, edges)
-        ways = [_pruned(whole, joined("n_node_samples"), least) for least in (12, 1, 40, 100)]
-        if not len(held_out := np.random.default_rng(seed).permutation(rows.split(seed)[1])[:2000]):
-            return ways[0]
+        def loss(candidate: FittedForest) -> float:
+            return weight @ tilt(y[:, None] - candidate.predict(x).mu, np.array(LEVELS)).sum(1)
 
-        def loss(trees: Trees) -> float:
-            error = rows.y[held_out, None] - trees.predict(rows.x[held_out]).mu
-            return (error * (np.array(LEVELS) - (error < 0))).sum()
-
-        return min(ways, key=loss)
+        return min(candidates, key=loss)

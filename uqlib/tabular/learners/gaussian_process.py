@@ -12,10 +12,14 @@ from uqlib.distributions import Normal
 from uqlib.distributions.base import Array
 from uqlib.training import resolve_device
 
-from .base import Learner, Rows, in_chunks
+from .base import Learner, in_chunks
+from .rows import Rows
+
+#: The kernel is tuned on at most this many rows for each inducing point.
+TUNING_ROWS = 8
 
 
-class Process(nn.Module):
+class MaternProcess(nn.Module):
     """A Matérn-5/2 process, held as its posterior at a set of points Z.
 
     With L the Cholesky factor of K_ZZ and φ(x) = L⁻¹ k(Z, x), it is a linear model in φ plus the
@@ -48,20 +52,36 @@ class Process(nn.Module):
         return {"smoothness": self.kernel.base_kernel.nu, "arrays": dict(self.state_dict())}
 
     @classmethod
-    def from_state(cls, smoothness: float, arrays: dict[str, Tensor]) -> "Process":
+    def from_state(cls, smoothness: float, arrays: dict[str, Tensor]) -> "MaternProcess":
         process = cls(arrays["points"].shape[1], smoothness)
         for name, buffer in process.named_buffers(recurse=False):
             buffer.resize_(arrays[name].shape)
         process.load_state_dict(arrays)
         return process
 
-    def tune(self, x: Tensor, y: Tensor, points: Tensor | None, steps: int, bar: Any) -> None:
-        """Maximise the marginal likelihood, or its lower bound at inducing ``points``."""
+    def tune(
+        self, x: Tensor, y: Tensor, weight: Tensor, points: Tensor | None, steps: int, bar: Any
+    ) -> None:
+        """Maximise the marginal likelihood, or its lower bound at inducing ``points``.
+
+        A row's likelihood is raised to the power of its weight w. That is the likelihood of √w y
+        under the kernel √w K √w, times the noise's standard deviation to the power 1 − w.
+        """
         import gpytorch
 
+        class Weighted(gpytorch.kernels.Kernel):
+            def forward(self, a: Tensor, b: Tensor, diag: bool = False, **_: Any) -> Tensor:
+                matrix = self.inner.forward(a[:, :-1], b[:, :-1], diag=diag).to_dense()
+                return matrix * (a[:, -1] * b[:, -1] if diag else a[:, -1:] * b[:, -1])
+
         kernel = self.kernel
+        if weight.ne(1).any():  # √w travels as one more column
+            kernel = Weighted()
+            kernel.inner = self.kernel
+            x, y = torch.column_stack([x, weight.sqrt()]), y * weight.sqrt()
+            points = None if points is None else nn.functional.pad(points, (0, 1), value=1.0)
         if points is not None:
-            kernel = gpytorch.kernels.InducingPointKernel(kernel, points, self.likelihood)
+            kernel = gpytorch.kernels.InducingPointKernel(kernel, points.clone(), self.likelihood)
 
         class Model(gpytorch.models.ExactGP):
             def forward(self, x: Tensor) -> Any:
@@ -77,7 +97,8 @@ class Process(nn.Module):
         def closure() -> Tensor:
             bar.update()
             optimiser.zero_grad()
-            loss = -evidence(model(x), y)
+            log_noise = self.likelihood.noise.log().sum()
+            loss = (-evidence(model(x), y) - (1 - weight.mean()) * log_noise / 2) / weight.mean()
             loss.backward(inputs=list(self.parameters()))
             return loss.detach()
 
@@ -90,16 +111,17 @@ class Process(nn.Module):
         return torch.linalg.solve_triangular(self.root, cross, upper=False)
 
     @torch.no_grad()
-    def condition(self, x: Tensor, y: Tensor, points: Tensor) -> None:
+    def condition(self, x: Tensor, y: Tensor, weight: Tensor, points: Tensor) -> None:
         """Set the posterior from every row, a chunk at a time."""
         precision = torch.eye(len(points), dtype=x.dtype, device=x.device)
         jitter = 1e-10 * self.kernel.outputscale * precision
         self.points, moment = points, x.new_zeros(len(points), 1)
         self.root = torch.linalg.cholesky(self.kernel(points).to_dense() + jitter)
-        for x_part, y_part in zip(x.split(2048), y.split(2048)):
-            features = self._features(x_part)
-            precision += features @ features.T / self.likelihood.noise
-            moment += features @ y_part[:, None] / self.likelihood.noise
+        for x_chunk, y_chunk, weights in zip(x.split(2048), y.split(2048), weight.split(2048)):
+            features = self._features(x_chunk)
+            weighted = features * weights
+            precision += weighted @ features.T / self.likelihood.noise
+            moment += weighted @ y_chunk[:, None] / self.likelihood.noise
         self.precision_root = torch.linalg.cholesky(precision)
         self.weights = torch.cholesky_solve(moment, self.precision_root)[:, 0]
 
@@ -107,16 +129,16 @@ class Process(nn.Module):
         """(rows, 3): the mean, and the aleatoric and epistemic standard deviations."""
         features = self._features(x.double())
         unexplained = (self.kernel.outputscale - features.square().sum(0)).clamp_min(0)
-        doubt = torch.linalg.solve_triangular(self.precision_root, features, upper=False)
-        latent, noise = unexplained + doubt.square().sum(0), self.likelihood.noise.expand(len(x))
+        whitened = torch.linalg.solve_triangular(self.precision_root, features, upper=False)
+        latent, noise = unexplained + whitened.square().sum(0), self.likelihood.noise.expand(len(x))
         return torch.stack([self.weights @ features, noise.sqrt(), latent.sqrt()], 1)
 
 
 @dataclass
-class Posterior:
+class FittedGaussianProcess:
     """A fitted process."""
 
-    network: Process
+    network: MaternProcess
 
     def predict(self, x: Array) -> Normal:
         return Normal(*in_chunks(self.network, x, self.network, 2048).numpy().T)
@@ -131,17 +153,19 @@ class GaussianProcess(Learner):
     device: str = "auto"
     verbose: bool = False
 
-    def fit(self, rows: Rows, seed: int) -> Posterior:
-        order = np.random.default_rng(seed).permutation(rows.fold[0] if rows.fold else len(rows.y))
-        exact, some = len(order) <= 2 * self.inducing, slice(8 * self.inducing)
-        work = 0 if exact else len(order[some]) * self.inducing**2
+    def fit(self, rows: Rows, seed: int) -> FittedGaussianProcess:
+        subset = rows.partition()[0] if rows.fold else rows.subset(np.arange(len(rows.y)))
+        order = np.random.default_rng(seed).permutation(len(subset.index))
+        is_exact, tuning = len(order) <= 2 * self.inducing, slice(TUNING_ROWS * self.inducing)
+        work = 0 if is_exact else len(order[tuning]) * self.inducing**2
         device = resolve_device(self.device, work)
-        x, y = (torch.from_numpy(own[order]).to(device, torch.float64) for own in (rows.x, rows.y))
-        points = x[some].unique(dim=0)
-        if not exact:
+        arrays = rows.x[subset.index], rows.y[subset.index], subset.weight
+        x, y, weight = (torch.from_numpy(a[order]).to(device, torch.float64) for a in arrays)
+        points = x[tuning].unique(dim=0)
+        if not is_exact:
             points = points[np.random.default_rng(seed).permutation(len(points))[: self.inducing]]
-        process = Process(x.shape[1]).to(device)
+        process, inducing = MaternProcess(x.shape[1]).to(device), None if is_exact else points
         with tqdm(unit="step", disable=not self.verbose) as bar:
-            process.tune(x[some], y[some], None if exact else points.clone(), self.steps, bar)
-        process.condition(x, y, points)
-        return Posterior(process.eval())
+            process.tune(x[tuning], y[tuning], weight[tuning], inducing, self.steps, bar)
+        process.condition(x, y, weight, points)
+        return FittedGaussianProcess(process.eval())

@@ -1,103 +1,127 @@
 """A ridge regression of the target's centre, another of its spread, and their errors' shape."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from uqlib.distributions import LEVELS, QuantileGrid
 from uqlib.distributions.base import Array
+from uqlib.losses import tilt
 
 from ..targets import Asinh
-from .base import Learner, Rows
+from .base import Learner
+from .rows import Rows, weighted_quantile
 
 #: A fit takes at most this many rows.
 MOST_ROWS = 50_000
+#: No row's spread is less than this share of the mean, since a line would pass through zero.
+LEAST_SPREAD = 0.3
+#: The least penalties to try: next to none for the centre, and more for the noisier spread.
+CENTRE_PENALTY, SPREAD_PENALTY = 1e-5, 3.0
+#: An input gets a hinge at each quartile, if it has enough values to tell those apart.
+FEWEST_VALUES = 5
 
 
-def _expanded(x: Array, bent: Array, knots: Array) -> Array:
-    """The inputs; with knots, their outliers are drawn in, and a hinge is added at each knot."""
+def _shrunk(x: Array) -> Array:
+    """Nearly x within 3 standard deviations, and logarithmic beyond."""
+    return 3 * np.arcsinh(x / 3)
+
+
+def _design(x: Array, hinged: Array, knots: Array) -> Array:
+    """The inputs; with knots, their extreme values shrink, and a hinge is added at each knot."""
     x = x.astype(float)
     if not knots.size:
         return x
-    x = 3 * np.arcsinh(x / 3)
-    return np.hstack([x, np.maximum(x[:, None, bent] - knots, 0).reshape(len(x), -1) / 2])
+    x = _shrunk(x)
+    return np.hstack([x, np.maximum(x[:, None, hinged] - knots, 0).reshape(len(x), -1) / 2])
 
 
 def _ridge(x: Array, y: Array, weight: Array, least: float) -> tuple[Array, Array]:
     """For each column of y, the coefficients, intercept last, and the leave-one-out errors."""
-    alphas = np.geomspace(least, 30 * len(y), 4 + round(np.log(len(y) / least) / 1.2))
-    fit = RidgeCV(alphas, store_cv_results=True, alpha_per_target=True).fit(x, y, weight)
-    chosen = np.searchsorted(alphas, np.atleast_1d(fit.alpha_))
+    # The penalties lie about a factor of 3 apart, up to one that leaves only the intercept.
+    penalties = np.geomspace(least, 30 * len(y), 4 + round(np.log(len(y) / least) / 1.2))
+    fit = RidgeCV(penalties, store_cv_results=True, alpha_per_target=True).fit(x, y, weight)
+    chosen = np.searchsorted(penalties, np.atleast_1d(fit.alpha_))
     squares = fit.cv_results_.reshape(*y.shape, -1)[:, range(y.shape[1]), chosen] / weight[:, None]
     errors = np.sign(y - fit.predict(x).reshape(y.shape)) * np.sqrt(squares)
     return np.column_stack([np.atleast_2d(fit.coef_), fit.intercept_]), errors
 
 
-@dataclass
-class Line:
-    """The quantiles are the inverse warp of centre + spread × shape."""
+def _transforms(y: Array) -> list[Asinh]:
+    """Nearly none; two like a logarithm, for a long upper tail; and one for a long lower tail."""
+    low, median, high = np.quantile(y, [0, 0.5, 1])
+    choices = [(median, 1e3), (low, median - low), (low, (median - low) / 8), (high, high - median)]
+    return [Asinh.fit(y, centre, max(scale, 0.01)) for centre, scale in choices]
 
-    bent: Array
+
+@dataclass
+class FittedRidge:
+    """The quantiles are the inverse transform of centre + spread × shape."""
+
+    hinged: Array
     knots: Array
     coefficients: Array  #: of the centre and of the spread
     shape: Array
-    warp: Asinh
+    transform: Asinh
 
-    def parts(self, x: Array) -> tuple[Array, Array]:
-        both = _expanded(x, self.bent, self.knots) @ self.coefficients[:, :-1].T
-        centre, spread = (both + self.coefficients[:, -1]).T
-        return centre, np.maximum(spread, 0.3)
+    def centre_and_spread(self, x: Array) -> tuple[Array, Array]:
+        slopes, intercepts = self.coefficients[:, :-1], self.coefficients[:, -1]
+        centre, spread = (_design(x, self.hinged, self.knots) @ slopes.T + intercepts).T
+        return centre, np.maximum(spread, LEAST_SPREAD)
+
+    def quantiles(self, centre: Array, spread: Array) -> Array:
+        return self.transform.inverse(centre[:, None] + spread[:, None] * self.shape)
 
     def predict(self, x: Array) -> QuantileGrid:
-        centre, spread = self.parts(x)
-        values = self.warp.inverse(centre[:, None] + spread[:, None] * self.shape)
-        return QuantileGrid(np.array(LEVELS), values, np.zeros_like(values))
+        quantiles = self.quantiles(*self.centre_and_spread(x))
+        return QuantileGrid(np.array(LEVELS), quantiles, np.zeros_like(quantiles))
+
+
+def _candidates(
+    x: Array, y: Array, weight: Array, hinged: Array
+) -> Iterator[tuple[float, FittedRidge, Array]]:
+    """For each design and transform: the leave-one-out loss, the fit, and its left-out centres."""
+    levels, transforms = np.array(LEVELS), _transforms(y)
+    targets = np.column_stack([transform.apply(y) for transform in transforms]).astype(float)
+    quartiles = _shrunk(np.sort(x[:, hinged], 0)[np.arange(1, 4) * len(x) // 4])
+    for knots in [quartiles[:0], quartiles] if len(hinged) else [quartiles[:0]]:
+        design = _design(x, hinged, knots)
+        centre_fits, errors = _ridge(design, targets, weight, CENTRE_PENALTY)
+        sizes = np.abs(errors) / (np.average(np.abs(errors), 0, weight) + 1e-12)
+        spread_fits, size_errors = _ridge(design, sizes, weight, SPREAD_PENALTY)
+        centres, spreads = targets - errors, np.maximum(sizes - size_errors, LEAST_SPREAD)
+        for k, transform in enumerate(transforms):
+            shape = weighted_quantile(errors[:, k] / spreads[:, k], levels, weight)
+            coefficients = np.stack([centre_fits[k], spread_fits[k]])
+            ridge = FittedRidge(hinged, knots, coefficients, shape, transform)
+            quantiles = ridge.quantiles(centres[:, k], spreads[:, k])
+            yield weight @ tilt(y[:, None] - quantiles, levels).sum(1), ridge, centres[:, k]
 
 
 @dataclass
 class Ridge(Learner):
-    """It tries straight and hinged inputs, on the target and on warps of it like a logarithm.
+    """It tries plain and hinged inputs, on the target and on transforms of it like a logarithm.
 
     Leave-one-out errors choose among those, set the penalties, and give the quantiles.
     """
 
     warped = False
 
-    def fit(self, rows: Rows, seed: int) -> Line:
+    def fit(self, rows: Rows, seed: int) -> FittedRidge:
         return self.with_errors(rows, seed, MOST_ROWS)[0]
 
-    def with_errors(self, rows: Rows, seed: int, most: int) -> tuple[Line, Array, Array, Array]:
+    def with_errors(
+        self, rows: Rows, seed: int, most: int
+    ) -> tuple[FittedRidge, Array, Array, Array]:
         """Also the ``most`` rows or fewer that it used, their weights, and each one's centre when
         it was left out."""
-        used, weight = rows.distinct(seed, most)
-        if len(used) < 3:  # too few to leave one out
-            used, weight = np.resize(used, 3), np.ones(3)
-        x, y, levels = rows.x[used], rows.y[used].astype(float), np.array(LEVELS)
-        low, middle, high = np.quantile(y, [0, 0.5, 1])
-        ways = [
-            (middle, 1e3),
-            (low, middle - low),
-            (low, (middle - low) / 8),
-            (high, high - middle),
-        ]
-        warps = [Asinh.fit(y, centre, max(scale, 0.01)) for centre, scale in ways]
-        warped = np.column_stack([warp.apply(y) for warp in warps]).astype(float)
-        varied = [c for c in rows.continuous or () if len(np.unique(x[:200, c])) > 4]
-        bent = np.array(varied, int)
-        knots = 3 * np.arcsinh(np.sort(x[:, bent], 0)[np.arange(1, 4) * len(x) // 4] / 3)
-        found: list[Any] = []
-        for own in [knots[:0], knots][: 1 + bool(varied)]:
-            design = _expanded(x, bent, own)
-            centres, errors = _ridge(design, warped, weight, 1e-5)
-            sizes = np.abs(errors) / (np.abs(errors).mean(0) + 1e-12)
-            spreads, misses = _ridge(design, sizes, weight, 3.0)
-            for k, warp in enumerate(warps):
-                spread, centre = np.maximum(sizes - misses, 0.3)[:, k], (warped - errors)[:, k]
-                shape = np.quantile(errors[:, k] / spread, levels)
-                error = y[:, None] - warp.inverse(centre[:, None] + spread[:, None] * shape)
-                loss = weight @ (error * (levels - (error < 0))).sum(1)
-                line = Line(bent, own, np.stack([centres[k], spreads[k]]), shape, warp)
-                found.append((loss, line, used, weight, centre))
-        return min(found, key=lambda own: own[0])[1:]
+        index, weight, *_ = rows.without_copies(seed, most)
+        if len(index) < 3:  # too few to leave one out
+            index, weight = np.resize(index, 3), np.ones(3)
+        x, y = rows.x[index], rows.y[index].astype(float)
+        hinged = [c for c in rows.continuous or () if len(np.unique(x[:, c])) >= FEWEST_VALUES]
+        candidates = _candidates(x, y, weight, np.array(hinged, int))
+        _, ridge, centres = min(candidates, key=lambda candidate: candidate[0])
+        return ridge, index, weight, centres

@@ -14,7 +14,12 @@ from uqlib.distributions.base import Array
 from uqlib.networks import Head, HeadedMLP, PeriodicEmbedding, StackedMLP, WhitenedEmbedding, select
 from uqlib.training import History, Schedule, train
 
-from .base import Job, Learner, Rows, Team, device_for, in_chunks, member_seeds
+from .base import Job, Learner, PredictorBatch, device_for, in_chunks, member_seeds
+from .rows import Rows
+
+#: Waves start small, so that the network starts smooth: by the whitened embedding's gain, or else
+#: by a factor on the first layer's weights.
+WHITENED_GAIN, WAVE_WEIGHT = 0.3, 0.1
 
 
 def _outputs(network: HeadedMLP, x: Array) -> torch.Tensor:
@@ -22,7 +27,7 @@ def _outputs(network: HeadedMLP, x: Array) -> torch.Tensor:
 
 
 @dataclass
-class Networks:
+class FittedMLP:
     """One job's members. With ``passes``, the first predicts through a mask from each seed."""
 
     network: HeadedMLP
@@ -30,28 +35,43 @@ class Networks:
     history: History | None = None
 
     def predict(self, x: Array) -> Predictive:
-        own: Any = self.network
+        network: Any = self.network
         if self.passes:
-            own = HeadedMLP(own.body.thinned(self.passes), own.head, embedding=own.embedding)
-        return own.head.distribution(_outputs(own, x))
+            thinned = network.body.thinned(self.passes)
+            network = HeadedMLP(thinned, network.head, embedding=network.embedding)
+        return network.head.distribution(_outputs(network, x))
 
 
 @dataclass
-class Stack:
-    """A team whose jobs, of ``size`` members each, are still one network."""
+class FittedStack:
+    """A batch of predictors whose jobs, of ``size`` members each, are still one network."""
 
     network: HeadedMLP
     size: int
     history: Any = None
 
     @property
-    def predictors(self) -> list[Networks]:
-        places = np.arange(self.network.members).reshape(-1, self.size).tolist()
-        return [Networks(select(self.network, own), (), self.history.of(own)) for own in places]
+    def predictors(self) -> list[FittedMLP]:
+        by_job = np.arange(self.network.members).reshape(-1, self.size).tolist()
+        return [FittedMLP(select(self.network, job), (), self.history.of(job)) for job in by_job]
 
     def predict_all(self, x: Array) -> Predictive:
         raw = _outputs(self.network, x).unflatten(0, (-1, self.size))
         return self.network.head.distribution(raw.transpose(0, 1).flatten(1, 2))
+
+
+def _pooled(jobs: Sequence[Job]) -> tuple[list[torch.Tensor], Array | None, list[int]]:
+    """The jobs' inputs and targets end to end, their weights, and where each job's rows start.
+
+    Rows that several jobs share are held once.
+    """
+    keys = [(id(rows.x), id(rows.y), id(rows.weight)) for _, rows, _ in jobs]
+    distinct = {key: job.rows for key, job in zip(keys, jobs)}
+    pool = list(distinct.values())
+    starts = [list(distinct).index(key) * len(pool[0].y) for key in keys]
+    x, y = np.concatenate([rows.x for rows in pool]), np.concatenate([rows.y for rows in pool])
+    weight = None if pool[0].weight is None else np.concatenate([rows.weight for rows in pool])
+    return [torch.from_numpy(x), torch.from_numpy(y)], weight, starts
 
 
 @dataclass
@@ -62,20 +82,30 @@ class MLP(Learner):
     ----------
     head
         Reads the outputs.
-    hidden, activation, dropout
-        The layers' widths, and the rest as for :class:`~uqlib.networks.StackedMLP`.
+    hidden
+        The widths of the hidden layers.
     members
         How many networks. ``None`` is a single one that takes its job's seed as it is.
+    activation
+        ``"leaky_relu"``, or ``"gelu"`` without dropout.
+    dropout
+        The share of units dropped after each hidden layer.
     passes
         If above 0, predict through so many dropout masks.
     l2
         The weight of the sum of squared weights in the loss.
-    frequencies, spreads
-        How many waves of each continuous input to add, and the spreads that they start with.
+    frequencies
+        How many pairs of a sine and a cosine to add for each continuous input.
+    spreads
+        The standard deviations with which those frequencies start.
     whiten
         Whether to add the inputs with their correlations taken out.
-    validation_fraction, device, verbose
-        As for the estimators.
+    validation_fraction
+        The share of rows that each member holds out, if none were set aside.
+    device
+        ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU only if the fit is large enough to gain.
+    verbose
+        Whether to show a progress bar.
     """
 
     head: Head
@@ -95,61 +125,64 @@ class MLP(Learner):
     #: The schedule on which to start again, if most members did best in its second half.
     longer: Callable[[int], Schedule] | None = None
 
-    def fit(self, rows: Rows, seed: int) -> Networks:
+    def fit(self, rows: Rows, seed: int) -> FittedMLP:
         return self.fit_together([Job(self, rows, seed)]).predictors[0]
 
     @classmethod
     def fit_together(cls, jobs: Sequence[Job]) -> Any:
         alike, learners = defaultdict(list), [job.learner for job in jobs]
         for place, (learner, rows, seed) in enumerate(jobs):
-            sizes = (*map(len, rows.split(seed, learner.validation_fraction)), *rows.x.shape)
-            shared = learners.index(learner), learner.whiten and id(rows.x)
-            alike[sizes, shared, str(rows.continuous)].append(place)
-        stacks = [(own, learners[own[0]]._train([jobs[i] for i in own])) for own in alike.values()]
-        if len(stacks) == 1 and not learners[0].passes:
-            return stacks[0][1]
-        found = {i: one for places, stack in stacks for i, one in zip(places, stack.predictors)}
-        passes = [member_seeds(job.seed, job.learner.passes, purpose=1) for job in jobs]
-        return Team([replace(found[i], passes=own) for i, own in enumerate(passes)])
+            sizes = (*map(len, rows.parts(seed, learner.validation_fraction)), *rows.x.shape)
+            settings = learners.index(learner), learner.whiten and id(rows.x), rows.weight is None
+            alike[sizes, settings, str(rows.continuous)].append(place)
+        predictors: dict[int, FittedMLP] = {}
+        for places in alike.values():
+            stack = learners[places[0]]._train([jobs[place] for place in places])
+            if len(alike) == 1 and not learners[0].passes:
+                return stack
+            predictors.update(zip(places, stack.predictors))
+        for place, (learner, _, seed) in enumerate(jobs):
+            predictors[place].passes = member_seeds(seed, learner.passes, purpose=1)
+        return PredictorBatch([predictors[place] for place in range(len(jobs))])
 
     def _network(self, rows: Rows, seeds: list[int], spreads: list) -> HeadedMLP:
         inputs, count = rows.x.shape[1], self.frequencies
-        sd = [np.broadcast_to(own, count) for own in spreads]
-        waves: Any = None
+        sd = [np.broadcast_to(spread, count) for spread in spreads]
+        embedding: Any = None
         if self.whiten:
-            waves = WhitenedEmbedding(inputs, seeds, count, sd, 0.3, rows.continuous)
-            waves.adapt(torch.from_numpy(rows.x[: len(rows.x) - rows.held_out]))
+            embedding = WhitenedEmbedding(inputs, seeds, count, sd, WHITENED_GAIN, rows.continuous)
+            embedding.adapt(torch.from_numpy(rows.x[: len(rows.x) - rows.held_out]))
         elif count:
-            waves = PeriodicEmbedding(inputs, seeds, count, sd, continuous=rows.continuous)
-        sizes = (waves.n_outputs if waves else inputs, *self.hidden, self.head.n_outputs)
+            embedding = PeriodicEmbedding(inputs, seeds, count, sd, continuous=rows.continuous)
+        sizes = (embedding.n_outputs if embedding else inputs, *self.hidden, self.head.n_outputs)
         body = StackedMLP(sizes, seeds, self.dropout, self.activation)
-        if not self.whiten:  # any waves start small, as the whitened embedding's gain makes them
-            body.layers()[0][0].data[:, inputs:] *= 0.1
-        return HeadedMLP(body, copy.deepcopy(self.head), self.l2, waves)
+        if not self.whiten:
+            body.layers()[0][0].data[:, inputs:] *= WAVE_WEIGHT
+        return HeadedMLP(body, copy.deepcopy(self.head), self.l2, embedding)
 
-    def _train(self, jobs: Sequence[Job]) -> Stack:
-        tables = {(id(rows.x), id(rows.y)): (rows.x, rows.y) for _, rows, _ in jobs}
-        seeds, spreads, parts = [], [], []
-        for learner, rows, seed in jobs:
-            start = list(tables).index((id(rows.x), id(rows.y))) * len(rows.y)
-            for own in member_seeds(seed, self.members) if self.members else [seed]:
-                seeds.append(own)
+    def _train(self, jobs: Sequence[Job]) -> FittedStack:
+        data, weight, starts = _pooled(jobs)
+        seeds, spreads, trained_on, held_out = [], [], [], []
+        for (learner, rows, seed), start in zip(jobs, starts):
+            for member_seed in member_seeds(seed, self.members) if self.members else [seed]:
+                training, validation = rows.partition(member_seed, self.validation_fraction)
+                seeds.append(member_seed)
                 spreads.append(learner.spreads)
-                parts.append([start + part for part in rows.split(own, self.validation_fraction)])
+                trained_on.append(start + training.epoch)
+                held_out.append(start + validation.epoch)
         network = self._network(jobs[0].rows, seeds, spreads)
-        trained_on, held_out = map(np.stack, zip(*parts))
-        schedule = self.schedule(trained_on.shape[1])
-        data = [torch.from_numpy(np.concatenate(own)) for own in zip(*tables.values())]
+        schedule = self.schedule(training.epoch_size)
         history = train(
             network,
             data,
             schedule,
-            rows=trained_on,
-            validation_rows=held_out,
+            rows=np.stack(trained_on),
+            validation_rows=np.stack(held_out),
+            sample_weight=weight,
             seeds=seeds,
             device=device_for(self.device, network, schedule.batch_size),
             verbose=self.verbose,
         )
         if self.longer and np.median(history.best_epoch + 1) > schedule.max_epochs / 2:
             return replace(self, schedule=self.longer, longer=None)._train(jobs)
-        return Stack(network, self.members or 1, history)
+        return FittedStack(network, self.members or 1, history)

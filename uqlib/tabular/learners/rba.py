@@ -15,7 +15,8 @@ from uqlib.distributions.base import Array
 from uqlib.training import History
 from uqlib.training.hardware import plain_torch
 
-from .base import Rows, in_chunks, member_seeds
+from .base import in_chunks, member_seeds
+from .rows import Rows, Subset
 from .variational import Variational
 
 
@@ -27,37 +28,39 @@ class RBA(Variational):
     propagation: str = "samples"
     global_scale: str | None = "squares"
 
-    def build(self, rows: Rows) -> rba.RBANetwork:
+    def build(self, rows: Rows, training: Subset) -> rba.RBANetwork:
         options, steps = dict(self.options), rows.x.shape[1] if rows.x.ndim == 3 else None
         columns = rows.sources or range(rows.x.shape[-1])
         tokenizer = rba.Tokenizer(columns, options.pop("width"), steps, self.frequencies)
         network = rba.RBANetwork(tokenizer, rows.y[0].size, **options)
-        network.process_scale = 1 / len(rows.split(0, self.validation_fraction)[0])  # untempered
+        network.process_scale = 1 / training.effective_count  # the process's KL is not tempered
         return network
 
-    def fit(self, rows: Rows, seed: int) -> "Attending":
-        drawn = super().fit(rows, seed)
-        network, shape = drawn.network, rows.y.shape[1:]
-        fitted = Attending(network, drawn.seeds, shape, drawn.history, self.propagation)
-        trained_on, held_out = rows.split(member_seeds(seed)[0], self.validation_fraction)
+    def fit(self, rows: Rows, seed: int) -> "FittedRBA":
+        trained = super().fit(rows, seed)
+        network, shape = trained.network, rows.y.shape[1:]
+        fitted = FittedRBA(network, trained.seeds, shape, trained.history, self.propagation)
+        training, validation = rows.partition(member_seeds(seed)[0], self.validation_fraction)
         if network.covariance and not network.joint:
-            features, mean, aleatoric, epistemic = fitted.parts(rows.x[trained_on])
-            y = torch.from_numpy(rows.y[trained_on]).view_as(mean).to(mean)
-            network.process.fit(features, y, aleatoric + epistemic)
-        if network.covariance and len(held_out):
-            fitted.rescale(rows.x[held_out], rows.y[held_out], self.global_scale)
+            features, mean, aleatoric, epistemic = fitted.parts(rows.x[training.index])
+            y = torch.from_numpy(rows.y[training.index]).view_as(mean).to(mean)
+            noise = (aleatoric + epistemic) / mean.new_tensor(training.weight[:, None])
+            network.process.fit(features, y, noise)
+        if network.covariance and len(validation.index):
+            x, y = rows.x[validation.index], rows.y[validation.index]
+            fitted.rescale(x, y, self.global_scale, validation.weight / validation.weight.mean())
         return fitted
 
 
 @dataclass
-class Attending:
+class FittedRBA:
     """A fitted RBA, with the seeds of its draws and the shape of one row's targets."""
 
     network: Any
     seeds: Sequence[int]
     shape: tuple[int, ...]
     history: History | None = None
-    propagation: str = "samples"  #: how the weights' doubt reaches a prediction
+    propagation: str = "samples"  #: how the weights' uncertainty reaches a prediction
 
     def _run(self, function: Any, x: Array, seed: int | None = None, tokens: int = 2048) -> Tensor:
         """``function`` of the rows under one draw, or with no seed at the posterior mean."""
@@ -85,16 +88,18 @@ class Attending:
         network, targets = self.network, int(np.prod(self.shape))
         joined = self._run(lambda rows: torch.cat(network.outputs(rows), 1), x).double()
         features, mean, noise = joined.tensor_split([-2 * targets, -targets], 1)
-        found = features, mean, noise.square(), self._epistemic(x, mean)
-        return [part.to(network.tokenizer.position.device) for part in found]
+        tensors = features, mean, noise.square(), self._epistemic(x, mean)
+        return [tensor.to(network.tokenizer.position.device) for tensor in tensors]
 
     @torch.no_grad()
-    def rescale(self, x: Array, y: Array, rule: str | None) -> None:
+    def rescale(self, x: Array, y: Array, rule: str | None, weight: Any = 1.0) -> None:
         """Fit the global scale to held-out rows, by ``"squares"`` or ``"absolute"`` z-scores."""
         features, _, aleatoric, epistemic = self.parts(x)
         mean, latent = self.network.process(features)
-        errors, used = torch.from_numpy(y).view_as(mean).to(mean) - mean, len(x) if rule else 0
-        variance = aleatoric + epistemic + latent
+        errors = torch.from_numpy(y).view_as(mean).to(mean) - mean
+        # So that the mean of their squares, or of their sizes, is the weighted one.
+        errors *= mean.new_tensor(weight).reshape(-1, 1) ** (1 if rule == "absolute" else 0.5)
+        variance, used = aleatoric + epistemic + latent, len(x) if rule else 0
         self.network.scale.fit(errors[:used], variance[:used], robust=rule == "absolute")
 
     @torch.no_grad()
@@ -103,8 +108,8 @@ class Attending:
         if self.network.covariance:
             (mean, latent), scale = self.network.process(features), self.network.scale()
             aleatoric, epistemic = scale * aleatoric, scale * (epistemic + latent)
-        parts = (mean.double(), aleatoric.sqrt(), epistemic.sqrt())
-        return Normal(*(part.cpu().numpy().reshape(len(x), *self.shape) for part in parts))
+        fields = (mean.double(), aleatoric.sqrt(), epistemic.sqrt())
+        return Normal(*(field.cpu().numpy().reshape(len(x), *self.shape) for field in fields))
 
     @torch.no_grad()
     def covariance(self, x: Array, unit: Any) -> Array:
@@ -122,11 +127,11 @@ class Attending:
         """The weights at the posterior mean: (n, blocks, heads, tokens, tokens)."""
 
         def weights(rows: Tensor) -> Tensor:
-            tokens, found = self.network.tokenizer(rows), []
+            tokens, by_block = self.network.tokenizer(rows), []
             for block in self.network.blocks:
-                found.append(block.attention.branch.attend(tokens)[0].transpose(0, 1))
+                by_block.append(block.attention.branch.attend(tokens)[0].transpose(0, 1))
                 tokens = block(tokens)
-            return torch.stack(found, 1)
+            return torch.stack(by_block, 1)
 
         return self._run(weights, x).numpy()
 
@@ -142,21 +147,28 @@ class Attending:
             raise ValueError("This model has neither attention nor feed-forward layers.")
 
         def variances(rows: Tensor) -> Tensor:
-            first: Any = 0
-            second: Any = 0
+            mean: Any = 0
+            mean_square: Any = 0
             for seed in seeds:
                 with rba.draw(network, seed):
-                    tokens, trace = network.tokenizer(rows), []
-                    for layer in layers.values():
-                        branch = layer.branch(tokens)
-                        trace.append(torch.stack([tokens, branch, layer.residual(tokens, branch)]))
-                        tokens = layer.norm(trace[-1][2])
-                traced = torch.stack(trace).double()
-                first, second = first + traced / len(seeds), second + traced.square() / len(seeds)
-            found = []
-            for layer, mean, var in zip(layers.values(), first, (second - first**2).clamp_min(0)):
-                formula = layer.residual.moments((mean[0], var[0]), (mean[1], var[1]))[1]
-                found.append(torch.stack([var[0], formula, var[2]]).mean((2, 3)))
-            return torch.stack(found).permute(2, 0, 1)
+                    traced = _trace(layers.values(), network.tokenizer(rows))
+                mean = mean + traced / len(seeds)
+                mean_square = mean_square + traced.square() / len(seeds)
+            sampled, by_layer = (mean_square - mean**2).clamp_min(0), []
+            for layer, means, (skip, branch, total) in zip(layers.values(), mean, sampled):
+                formula = layer.residual.moments((means[0], skip), (means[1], branch))[1]
+                by_layer.append(torch.stack([skip, formula, total]).mean((2, 3)))
+            return torch.stack(by_layer).permute(2, 0, 1)
 
         return dict(zip(layers, self._run(variances, x).mean(0).numpy()))
+
+
+def _trace(layers: Any, tokens: Tensor) -> Tensor:
+    """Each layer's input, its branch's output, and their residual sum: (layers, 3, ...)."""
+    by_layer = []
+    for layer in layers:
+        branch = layer.branch(tokens)
+        total = layer.residual(tokens, branch)
+        by_layer.append(torch.stack([tokens, branch, total]))
+        tokens = layer.norm(total)
+    return torch.stack(by_layer).double()

@@ -13,7 +13,8 @@ from uqlib.distributions.base import Array
 from uqlib.networks import GaussianHead
 from uqlib.training import History, Schedule, seeded, train
 
-from .base import Learner, Rows, device_for, in_chunks, member_seeds
+from .base import Learner, device_for, in_chunks, member_seeds
+from .rows import Rows, Subset
 
 
 @dataclass
@@ -28,30 +29,31 @@ class Variational(Learner):
     device: str = "auto"
     verbose: bool = False
 
-    def build(self, rows: Rows) -> Any:
+    def build(self, rows: Rows, training: Subset) -> Any:
         """The network, drawn from PyTorch's global generator. It has a ``kl_scale``."""
         return BayesianMLP((rows.x.shape[1], *self.options["hidden"]), self.options["dropout"])
 
     def fit(self, rows: Rows, seed: int) -> Any:
         seeds = member_seeds(seed)
-        trained_on, held_out = rows.split(seeds[0], self.validation_fraction)
+        training, validation = rows.partition(seeds[0], self.validation_fraction)
         with seeded(seeds[0]):
-            network = self.build(rows)
-        network.kl_scale = self.kl_weight / len(trained_on)
-        schedule = self.schedule(len(trained_on))
-        tokens = network.tokenizer.n_tokens if hasattr(network, "tokenizer") else 1
+            network = self.build(rows, training)
+        network.kl_scale = self.kl_weight / training.effective_count
+        schedule = self.schedule(training.epoch_size)
+        tokens = network.tokenizer.n_tokens if isinstance(network, rba.RBANetwork) else 1
         data = torch.from_numpy(rows.x), torch.from_numpy(rows.y)
         history = train(
             network,
             data,
             schedule,
-            rows=trained_on,
-            validation_rows=held_out,
+            rows=training.epoch,
+            validation_rows=validation.epoch,
+            sample_weight=rows.weight,
             seeds=seeds,
             device=device_for(self.device, network, schedule.batch_size * tokens),
             verbose=self.verbose,
         )
-        return Draws(network, member_seeds(seed, self.samples, purpose=1), history)
+        return FittedBayesianMLP(network, member_seeds(seed, self.samples, purpose=1), history)
 
 
 class BayesianMLP(nn.Module):
@@ -73,7 +75,7 @@ class BayesianMLP(nn.Module):
 
 
 @dataclass
-class Draws:
+class FittedBayesianMLP:
     """The mixture of the networks that these seeds draw."""
 
     network: Any

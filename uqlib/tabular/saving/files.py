@@ -13,7 +13,7 @@ from torch import Tensor
 
 from uqlib.training.storage import to_json, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def damage(path: str | os.PathLike) -> ValueError:

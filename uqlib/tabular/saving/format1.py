@@ -75,20 +75,20 @@ class _File:
         if kind == "StackedMLP":  # it reads its layers in order
             names.sort(key=lambda name: (int(name.lstrip("weightbas")), name.startswith("b")))
         fixed = _BUFFERS + "|log_prior_sd" * (path.endswith(("log_kernel", "network.noise")))
-        own = {name: {"tensor": f"{path}.{name}"} for name in names}
-        buffers = {name: own.pop(name) for name in names if re.fullmatch(fixed, name)}
+        parameters = {name: {"tensor": f"{path}.{name}"} for name in names}
+        buffers = {name: parameters.pop(name) for name in names if re.fullmatch(fixed, name)}
         buffers |= {name: self.added(value) for name, value in (unsaved or {}).items()}
-        state |= {"_parameters": {"dict": own}, "_buffers": {"dict": buffers}}
+        state |= {"_parameters": {"dict": parameters}, "_buffers": {"dict": buffers}}
         state |= {"_modules": {"dict": children or {}}}
         return _part(kind, **state, _non_persistent_buffers_set=list(unsaved or ()))
 
     def head(self) -> dict[str, Any]:
-        own, interval = self.settings, self.kind == "IntervalRegressor"
+        settings, interval = self.settings, self.kind == "IntervalRegressor"
         if self.kind == "EvidentialRegressor":
-            return self.module("EvidentialHead", "", regularization=own["regularization"])
-        if own.get("head") == "gaussian" or self.kind == "BayesianRegressor":
+            return self.module("EvidentialHead", "", regularization=settings["regularization"])
+        if settings.get("head") == "gaussian" or self.kind == "BayesianRegressor":
             return self.module("GaussianHead", "")
-        levels = np.atleast_1d(np.array(_LEVELS if interval else own["quantiles"], float))
+        levels = np.atleast_1d(np.array(_LEVELS if interval else settings["quantiles"], float))
         unsaved, count = {"q": torch.tensor(levels).float()}, len(levels)
         state: Any = {"unsaved": unsaved, "levels": self.added(torch.tensor(levels), "array")}
         if interval:
@@ -97,15 +97,15 @@ class _File:
             unsaved["ladder"] = torch.tensor(ladder).float()
             return self.module("TiltedHead", "", n_outputs=count + 1, **state)
         if self.kind == "EvidentialQuantileRegressor":
-            state |= {"regularization": own["regularization"], "form": own["form"]}
+            state |= {"regularization": settings["regularization"], "form": settings["form"]}
             return self.module("EvidentialQuantileHead", "", n_outputs=4 * count, **state)
         return self.module("LaplaceQuantileHead", "", n_outputs=2 * count, **state)
 
     def headed_mlp(self) -> dict[str, Any]:
-        own, interval = self.settings, self.kind == "IntervalRegressor"
+        settings, interval = self.settings, self.kind == "IntervalRegressor"
         depth = len(self.below("network.body")) // 2
         shapes = [self.arrays[f"network.body.weight{i}"].shape for i in range(depth)]
-        sizes, dropout = [shapes[0][1], *(shape[2] for shape in shapes)], own["dropout"]
+        sizes, dropout = [shapes[0][1], *(shape[2] for shape in shapes)], settings["dropout"]
         noise = {"noise": _part("Noise", seeds=self.seeds(shapes[0][0], 0))}
         state = {
             "sizes": {"tuple": sizes},
@@ -122,7 +122,7 @@ class _File:
             state = {"unsaved": {"continuous": torch.tensor(places).long()}, "gain": gain}
             embedding = self.module(kind, "network.embedding", n_outputs=sizes[0], **state)
         children = {"body": body, "head": self.head(), "embedding": embedding}
-        return self.module("HeadedMLP", "", children, l2=own.get("l2", 0.0))
+        return self.module("HeadedMLP", "", children, l2=settings.get("l2", 0.0))
 
     def bayesian(self, path: str) -> dict[str, Any]:
         """A module of RBA or of the Bayesian MLP, with all that lies below it."""
@@ -132,20 +132,22 @@ class _File:
         order += "residual norm project output log_kernel first second weight gain bias"
         ordered = sorted(names, key=lambda n: int(n) if n.isdigit() else order.split().index(n))
         children = {name: self.bayesian(f"{path}.{name}") for name in ordered}
-        own, steps = self.settings, self.encoding["steps"]
+        settings, steps = self.settings, self.encoding["steps"]
         if path == "network":
             blocks = children.get("blocks") or self.module("Sequential", "")
             children = {"tokenizer": children["tokenizer"], "blocks": blocks} | children
             return self.module(
-                "RBANetwork", "", children, kl_scale=0.0, covariance=own["covariance"]
+                "RBANetwork", "", children, kl_scale=0.0, covariance=settings["covariance"]
             )
-        kind = "BayesianFeedForward" if own.get("covariance") else "GaussianPosterior"  # the noise
+        kind = (
+            "BayesianFeedForward" if settings.get("covariance") else "GaussianPosterior"
+        )  # the noise
         kind = next((v for k, v in _BAYESIAN.items() if re.search(rf"\.({k})$", path)), kind)
         states: Any = {
-            "RBFAttention": {"n_heads": own.get("n_heads")},
+            "RBFAttention": {"n_heads": settings.get("n_heads")},
             "BayesianFeedForward": {"approximate": "none"},
             "BayesianLayerNorm": {"eps": 1e-5},
-            "FeatureProcess": {"independent": own.get("independent_targets")},
+            "FeatureProcess": {"independent": settings.get("independent_targets")},
         }
         if kind == "Tokenizer":
             states[kind] = {"steps": steps, "n_tokens": len(self.arrays[f"{path}.position"])}
@@ -163,28 +165,28 @@ class _File:
         return self.module("BayesianMLP", "", children)
 
     def predictor(self) -> dict[str, Any]:
-        own = self.settings
+        settings = self.settings
         if self.kind == "GaussianProcessRegressor":
             arrays = {name: {"tensor": f"network.{name}"} for name in self.below("network")}
             process = _part("Process", smoothness=2.5, arrays={"dict": arrays})
             return _part("Posterior", network=process)
         if self.kind == "RBARegressor":
-            seeds, shape = self.seeds(own["n_samples"], 1), np.shape(self.encoding["y_shift"])
+            seeds, shape = self.seeds(settings["n_samples"], 1), np.shape(self.encoding["y_shift"])
             state = {"seeds": seeds, "shape": {"tuple": list(shape)}}
             return _part("Attending", network=self.bayesian("network"), **state)
         if self.kind == "BayesianRegressor":
             return _part(
-                "Draws", network=self.bayesian_mlp(), seeds=self.seeds(own["n_samples"], 1)
+                "Draws", network=self.bayesian_mlp(), seeds=self.seeds(settings["n_samples"], 1)
             )
         if self.kind != "IntervalRegressor":
-            passes = self.seeds(own.get("n_passes", 0), 1)
+            passes = self.seeds(settings.get("n_passes", 0), 1)
             return _part("Networks", network=self.headed_mlp(), passes=passes)
         warp = self.arrays["network.head.warp"].tolist()
-        sharp, stretch = (self.arrays[f"network.head.{own}"].item() for own in ("sharp", "stretch"))
+        sharp, stretch = (self.arrays[f"network.head.{k}"].item() for k in ("sharp", "stretch"))
         return _part(
             "Folds",
             teams=[_part("Stack", network=self.headed_mlp(), size=1)],
-            order=list(range(2 * own["n_folds"])),
+            order=list(range(2 * settings["n_folds"])),
             transform=_part(
                 "Asinh", **dict(zip(["centre", "scale", "spread", "low", "high"], warp))
             ),

@@ -71,7 +71,7 @@ def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
     return pd.DataFrame(array.reshape(-1, array.shape[2]), copy=False), array.shape[1]
 
 
-def as_target(y: Any, rows: int, several: bool) -> Array:
+def as_target(y: Any, rows: int, several: bool, may_be_missing: Any = False) -> Array:
     """``y`` as finite floats, (rows,) or, where ``several`` allows it, (rows, targets)."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -89,7 +89,7 @@ def as_target(y: Any, rows: int, several: bool) -> Array:
         raise ValueError("y holds dates or durations. Convert it to a number, such as days.")
     table = pd.DataFrame(array)
     target = np.column_stack([as_numbers("y", table[name]) for name in table])
-    bad = ~np.isfinite(target).all(1)
+    bad = np.isinf(target).any(1) | (np.isnan(target).any(1) & ~np.asarray(may_be_missing))
     if bad.any():
         raise ValueError(
             f"y has {bad.sum()} missing (NaN) or infinite value(s), the first in row "
