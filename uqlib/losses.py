@@ -4,18 +4,26 @@ Nothing is reduced, and arguments broadcast: give ``y`` a last axis of length on
 at several levels. A positive parameter that has underflowed to zero still gives a finite loss
 and gradient; a negative one is a mistake, and is not repaired.
 
+Every loss is computed and returned in at least float32. Where a target is missing (NaN or
+infinite), the loss is NaN and passes no gradient, so ``loss[y.isfinite()].mean()`` trains on the
+known targets alone.
+
 Parameters
 ----------
 y
     The targets.
 q
     The quantile level, strictly between 0 and 1, or a tensor of levels.
-prediction, mu
-    The predicted quantile, or a Gaussian's mean.
+prediction
+    The predicted quantile.
+mu
+    The location μ: a Gaussian's mean, or an asymmetric Laplace's quantile.
 sigma
     The scale σ, above 0.
-gamma, nu
-    The prior's centre γ, and the evidence for it, ν > 0.
+gamma
+    The prior's centre γ.
+nu
+    The evidence ν > 0 for that centre.
 alpha
     The shape α > 1 of the prior on the noise.
 beta
@@ -24,26 +32,65 @@ form
     ``"exact"``, or ``"published"`` for the likelihood that the authors use.
 """
 
+import functools
 import math
-from functools import lru_cache
+from collections.abc import Callable
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal, ParamSpec
 
 import torch
 from torch import Tensor
 
+__all__ = [
+    "asymmetric_laplace_nll",
+    "check_rows",
+    "evidential_nll",
+    "evidential_quantile_nll",
+    "evidential_quantile_regularizer",
+    "evidential_regularizer",
+    "gaussian_nll",
+    "mixture_constants",
+    "tilted",
+]
+
 Form = Literal["exact", "published"]
 Level = Tensor | float
+_P = ParamSpec("_P")
 
 _OMEGA_FACTOR = {"exact": 2.0, "published": 4.0}
+#: The smallest floors whose cubes, which the gradients divide by, do not overflow.
+_FLOAT32_FLOOR, _FLOAT64_FLOOR = 1e-10, 1e-30
+
+
+def widened(value: Any) -> Any:
+    """A tensor of half precision in float32, and anything else as it is."""
+    is_half = isinstance(value, Tensor) and value.dtype in (torch.float16, torch.bfloat16)
+    return value.float() if is_half else value
+
+
+def on_known_targets(formula: Callable[..., Tensor], y: Any, *args: Any, **kwargs: Any) -> Tensor:
+    """``formula(y, ...)`` in at least float32, with NaN and no gradient where ``y`` is missing."""
+    y = widened(y)
+    # A NaN must never enter the formula: its backward pass would multiply it by the mask's zero.
+    filled = y.nan_to_num(0, 0, 0) if isinstance(y, Tensor) else y
+    loss = formula(filled, *map(widened, args), **{key: widened(kwargs[key]) for key in kwargs})
+    return loss if filled is y else loss.where(filled == y, math.nan)
+
+
+def _guarded(formula: Callable[_P, Tensor]) -> "functools._Wrapped[_P, Tensor, _P, Tensor]":
+    """Sends each call through :func:`on_known_targets`. The bare formula is ``__wrapped__``."""
+
+    @functools.wraps(formula)
+    def loss(*args: _P.args, **kwargs: _P.kwargs) -> Tensor:
+        return on_known_targets(formula, *args, **kwargs)
+
+    return loss
 
 
 def _positive(value: Tensor) -> Tensor:
-    # The smallest floors whose cubes, which the gradients divide by, do not overflow.
-    return value + (1e-30 if value.dtype == torch.float64 else 1e-10)
+    return value + (_FLOAT64_FLOOR if value.dtype == torch.float64 else _FLOAT32_FLOOR)
 
 
-@lru_cache(256)
 def check_rows(*shapes: tuple[int, ...], strict: bool = False) -> None:
     """Refuse shapes that hold the same rows on different axes, as (n,) and (n, 1) do.
 
@@ -54,10 +101,14 @@ def check_rows(*shapes: tuple[int, ...], strict: bool = False) -> None:
     strict
         If false, shapes with equally many axes are taken to be meant as they are.
     """
-    grows = math.prod(torch.broadcast_shapes(*shapes)) > max(map(math.prod, shapes))
-    for one, other in combinations(shapes, 2) if grows else ():
-        first, second = ([size for size in shape if size > 1][:1] for shape in (one, other))
-        if first == second != [] and (strict or len(one) != len(other)):
+    if not strict and len({len(shape) for shape in shapes}) == 1:
+        return
+    broadcast_size = math.prod(torch.broadcast_shapes(*shapes))
+    if any(math.prod(shape) == broadcast_size for shape in shapes):
+        return
+    for one, other in combinations(shapes, 2):
+        rows, other_rows = [[size for size in shape if size > 1][:1] for shape in (one, other)]
+        if rows and rows == other_rows and (strict or len(one) != len(other)):
             raise ValueError(
                 f"Shapes {tuple(one)} and {tuple(other)} would pair every row with every other. "
                 "Give the rows one axis throughout, with y[:, None] or y.squeeze(-1)."
@@ -65,7 +116,7 @@ def check_rows(*shapes: tuple[int, ...], strict: bool = False) -> None:
 
 
 def _residual(y: Tensor, prediction: Tensor, *others: Tensor) -> Tensor:
-    check_rows(*(getattr(own, "shape", ()) for own in (y, prediction, *others)))
+    check_rows(*(getattr(argument, "shape", ()) for argument in (y, prediction, *others)))
     return y - prediction
 
 
@@ -91,6 +142,7 @@ def mixture_constants(q: Level) -> tuple[Level, Level]:
     return (1 - 2 * q) / spread, 2 / spread
 
 
+@_guarded
 def tilted(y: Tensor, prediction: Tensor, q: Level) -> Tensor:
     """The tilted (pinball) loss max(q e, (q − 1) e), with e = y − prediction (Eq. 2).
 
@@ -100,12 +152,14 @@ def tilted(y: Tensor, prediction: Tensor, q: Level) -> Tensor:
     return _tilt(_residual(y, prediction), q)
 
 
+@_guarded
 def asymmetric_laplace_nll(y: Tensor, mu: Tensor, sigma: Tensor, q: Level) -> Tensor:
     """−log of q(1 − q)/σ · exp(−ρ_q((y − μ)/σ)) (Eq. 3)."""
     sigma = _positive(sigma)
     return _tilt(_residual(y, mu, sigma), q) / sigma + torch.log(sigma / (q * (1 - q)))
 
 
+@_guarded
 def gaussian_nll(y: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
     """−log N(y; μ, σ²), constant included. σ is a standard deviation."""
     sigma = _positive(sigma)
@@ -122,6 +176,7 @@ def _student_nll(error: Tensor, width: Tensor, alpha: Tensor) -> Tensor:
     )
 
 
+@_guarded
 def evidential_nll(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
     """The Gaussian evidential NLL of Amini et al. (2020).
 
@@ -131,11 +186,13 @@ def evidential_nll(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Te
     return _student_nll(_residual(y, gamma, nu, alpha, beta), width, alpha)
 
 
+@_guarded
 def evidential_regularizer(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor) -> Tensor:
     """The error times the evidence, abs(y − γ) · (2ν + α) (Amini et al. 2020)."""
     return _residual(y, gamma, nu, alpha).abs() * (2 * nu + alpha)
 
 
+@_guarded
 def evidential_quantile_nll(
     y: Tensor,
     gamma: Tensor,
@@ -164,6 +221,7 @@ def evidential_quantile_nll(
     return _student_nll(_residual(y, gamma, nu, alpha, beta) - tau * z, width, alpha)
 
 
+@_guarded
 def evidential_quantile_regularizer(
     y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Tensor, q: Level
 ) -> Tensor:

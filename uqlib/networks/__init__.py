@@ -10,8 +10,10 @@ head
     The :class:`Head` that reads the outputs.
 body
     The network, which ends in ``head.n_outputs`` outputs.
-dropout, rate
-    The share of units that are dropped.
+dropout
+    The share of units that training drops.
+rate
+    The share of a mask's entries that are 0.
 """
 
 from .embedding import PeriodicEmbedding, WhitenedEmbedding

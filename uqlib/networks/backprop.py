@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .heads import Head
 from .mlp import SLOPE, HeadedMLP, StackedMLP
 from .stack import Noise
 
@@ -55,10 +56,8 @@ class Backprop:
                 torch.bmm(below.mT, upstream, out=self.gradients[2 * i])
             torch.sum(upstream, 1, keepdim=True, out=self.gradients[2 * i + 1])
             if i:
-                upstream, gate = (
-                    torch.bmm(upstream, self.transposed[i], out=below),
-                    self.gates[i - 1],
-                )
+                upstream = torch.bmm(upstream, self.transposed[i], out=below)
+                gate = self.gates[i - 1]
                 if self.leaky:
                     torch.addcmul(self.zero, upstream, gate, value=self.scale, out=upstream)
                 else:
@@ -68,9 +67,10 @@ class Backprop:
 
 def is_untouched(module: nn.Module) -> bool:
     """Whether calling the module runs its class's code alone: no hook, and no replaced method."""
-    hooks = any(value for name, value in vars(module).items() if name.endswith("_hooks"))
-    hooks |= any(weight._backward_hooks for weight in module.parameters(recurse=False))
-    return not hooks and not any(callable(getattr(type(module), n, None)) for n in vars(module))
+    has_hooks = any(value for name, value in vars(module).items() if name.endswith("_hooks"))
+    has_hooks |= any(weight._backward_hooks for weight in module.parameters(recurse=False))
+    is_patched = any(callable(getattr(type(module), name, None)) for name in vars(module))
+    return not has_hooks and not is_patched
 
 
 def is_exact_for(network: nn.Module) -> bool:
@@ -80,7 +80,7 @@ def is_exact_for(network: nn.Module) -> bool:
     body, weights = network.body, list(network.parameters())
     counted = 2 * (len(body.sizes) - 1) + len(list(network.embedding.parameters()))
     plain = type(body.noise) is Noise and all(map(is_untouched, (network, body, body.noise)))
-    plain &= body.leaky or not body.dropout
+    plain &= (body.leaky or not body.dropout) and not torch._C._is_any_autocast_enabled()
     return plain and len(weights) == counted and all(w.requires_grad for w in weights)
 
 
@@ -90,22 +90,28 @@ def written_out(network: Any) -> Callable[[Tensor, Tensor], tuple[Tensor, Sequen
     gradients = [torch.empty_like(weight) for weight in body.parameters()]
     embedded, embeds = list(embedding.parameters()), type(embedding) is not nn.Identity
     by_rows: dict[int, tuple[Backprop, Tensor]] = {}
+    # A missing target makes a member's mean loss NaN in any case, so the guard can be skipped.
+    skips_guard = type(head).loss is Head.loss and is_untouched(head)
 
     def differentiate(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
         x = embedding(x) if embeds else x
         if (rows := x.shape[1]) not in by_rows:
-            mean = x.new_full((body.members, rows), 1 / rows)
-            by_rows[rows] = Backprop(body.layers(), rows, gradients), mean
-        backprop, mean = by_rows[rows]
-        raw = backprop.forward(x.detach(), body.leaky, body.noise, body.dropout)
-        loss = head.loss(raw.requires_grad_(), y)
-        mean = mean if loss.shape == mean.shape else torch.full_like(loss, 1 / loss.shape[-1])
-        below = backprop.backward(torch.autograd.grad(loss, raw, mean)[0], bool(embedded))
-        rest = torch.autograd.grad(x, embedded, below, materialize_grads=True) if embedded else ()
+            row_shares = x.new_full((body.members, rows), 1 / rows)
+            by_rows[rows] = Backprop(body.layers(), rows, gradients), row_shares
+        backprop, row_shares = by_rows[rows]
+        raw = backprop.forward(x.detach(), body.leaky, body.noise, body.dropout).requires_grad_()
+        if skips_guard:
+            head.check(raw, y)
+        loss = head._loss(y, raw) if skips_guard else head.loss(raw, y)
+        if loss.shape != row_shares.shape:
+            row_shares = torch.full_like(loss, 1 / loss.shape[-1])
+        (to_raw,) = torch.autograd.grad(loss, raw, row_shares)
+        to_x = backprop.backward(to_raw, bool(embedded))
+        rest = torch.autograd.grad(x, embedded, to_x, materialize_grads=True) if embedded else ()
         loss = loss.detach().mean(-1)
         if l2:
             torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * l2)
             loss = network._penalised(loss).detach()
-        return loss, [*gradients, *(own.contiguous() for own in rest)]
+        return loss, [*gradients, *(gradient.contiguous() for gradient in rest)]
 
     return differentiate

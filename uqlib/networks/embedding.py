@@ -9,24 +9,37 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from ..losses import widened
+from .precision import ExactBuffers, without_autocast
 from .stack import Stacked, generator
 
+#: Standardised values pass almost unchanged up to about this size, and are shrunk beyond it.
+_LINEAR_RANGE = 3
+#: Whitening clips standardised values here, so that no outlier sets a correlation.
+_WHITENING_CLIP = 5
+#: With fewer rows for each input, new rows would land far from where the training rows did.
+_ROWS_PER_INPUT = 20
+#: Added to each direction's variance, which limits its gain to about 300.
+_VARIANCE_FLOOR = 1e-5
+#: A direction with less variance is an exact tie between columns, and holds nothing.
+_TIE_VARIANCE = 1e-9
 
-def _drawn_in(x: Tensor) -> Tensor:
-    return 3 * torch.asinh(x / 3)
+
+def _shrunk(x: Tensor) -> Tensor:
+    return _LINEAR_RANGE * torch.asinh(widened(x) / _LINEAR_RANGE)
 
 
 def periodic_features(x: Tensor, frequencies: Tensor) -> Tensor:
     """(..., inputs) and frequencies (..., k, inputs) to (..., 1 + 2k, inputs).
 
-    The first feature is the input itself, drawn in by 3 asinh(x/3) so that an outlier stays small.
+    The first feature is the input itself, shrunk by 3 asinh(x/3) so that an outlier stays small.
     """
-    x = _drawn_in(x)[..., None, :]
+    x = _shrunk(x)[..., None, :]
     angles = (2 * math.pi * x) * frequencies
     return torch.cat([x, angles.sin(), angles.cos()], -2)
 
 
-class PeriodicEmbedding(Stacked):
+class PeriodicEmbedding(Stacked, ExactBuffers):
     """The inputs, then sines and cosines of each, with frequencies from N(0, sd²).
 
     Parameters
@@ -61,19 +74,20 @@ class PeriodicEmbedding(Stacked):
     ):
         super().__init__()
         chosen = list(range(n_inputs) if continuous is None else continuous)
-        self.register_buffer("continuous", torch.tensor(chosen).long(), persistent=False)
+        self._register_constant("continuous", torch.tensor(chosen, device="cpu").long())
         drawn = [generator(seed, "frequencies").normal(size=(count, len(chosen))) for seed in seeds]
         frequencies = np.stack(drawn) * np.broadcast_to(sd, (len(seeds), count))[..., None]
         self.frequencies = nn.Parameter(torch.tensor(frequencies[:, None]).float())
         self.gain, self.n_outputs = gain, n_inputs + 2 * count * len(chosen)
 
-    def _parts(self, x: Tensor) -> list[Tensor]:
-        x = _drawn_in(x)
+    def _features(self, x: Tensor) -> list[Tensor]:
+        x = _shrunk(x)
         angles = ((2 * math.pi * x[..., None, self.continuous]) * self.frequencies).flatten(-2)
         return [x, self.gain * angles.sin(), self.gain * angles.cos()]
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([part.expand(self.members, -1, -1) for part in self._parts(x)], -1)
+        features = [feature.expand(self.members, -1, -1) for feature in self._features(x)]
+        return torch.cat(features, -1).to(self.frequencies.dtype)
 
 
 class WhitenedEmbedding(PeriodicEmbedding):
@@ -95,13 +109,15 @@ class WhitenedEmbedding(PeriodicEmbedding):
 
     def adapt(self, x: Tensor) -> None:
         """Learn the correlations of training inputs, (rows, inputs)."""
-        x = x[:, self.continuous].clamp(-5, 5).double()
-        # From fewer rows, new ones would land far from where the training rows did.
-        if 0 < 20 * x.shape[1] <= len(x):
+        x = x[:, self.continuous].clamp(-_WHITENING_CLIP, _WHITENING_CLIP).double()
+        if 0 < _ROWS_PER_INPUT * x.shape[1] <= len(x):
             variances, axes = torch.linalg.eigh(x.T.cov().reshape(x.shape[1], -1))
-            gains = (variances + 1e-5).rsqrt() * (variances > 1e-9)  # an exact tie holds nothing
+            gains = (variances + _VARIANCE_FLOOR).rsqrt() * (variances > _TIE_VARIANCE)
             self.centre, self.whitening = x.mean(0).float(), (axes * gains @ axes.T).float()
 
-    def _parts(self, x: Tensor) -> list[Tensor]:
-        white = (x[..., self.continuous].clamp(-5, 5) - self.centre) @ self.whitening
-        return [*super()._parts(x), (3 * self.gain) * torch.tanh(white / 3)]
+    def _features(self, x: Tensor) -> list[Tensor]:
+        clipped = x[..., self.continuous].clamp(-_WHITENING_CLIP, _WHITENING_CLIP)
+        with without_autocast(x.device.type):
+            white = (clipped - self.centre) @ self.whitening
+        bounded = (_LINEAR_RANGE * self.gain) * torch.tanh(white / _LINEAR_RANGE)
+        return [*super()._features(x), bounded]

@@ -1,6 +1,7 @@
 """Heads: what a network's raw outputs mean, how they are scored, and what they predict.
 
 A head has no weights. Put it after any layer with ``head.n_outputs`` outputs on its last axis.
+It computes in at least float32, under autocast and after a cast too.
 
 Parameters
 ----------
@@ -8,6 +9,8 @@ raw
     The last layer's outputs, (..., n_outputs).
 y
     The targets, (...).
+member_axis
+    The axis of ``raw`` that lists ensemble members or weight draws, or ``None`` if it has none.
 quantiles
     The levels to predict.
 regularization
@@ -16,7 +19,9 @@ form
     ``"exact"``, or ``"published"`` for the likelihood that DEQR's authors use.
 """
 
+import warnings
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import torch
@@ -36,19 +41,45 @@ from ..distributions import (
     check_levels,
 )
 from ..distributions.base import Array
+from .precision import ExactBuffers, without_autocast
+
+#: Added to each positive output, so that α − 1 is never 0 in float32.
+_FLOOR = 1e-6
+#: Damps the tilted head's correction to each gap, so that it learns the common scale first.
+_SHAPE_GAIN = 0.3
 
 
 def _positive(raw: Tensor) -> Tensor:
-    return F.softplus(raw) + 1e-6
+    return F.softplus(raw) + _FLOOR
 
 
 def _evidence(raw: Tensor) -> tuple[Tensor, ...]:
-    gamma, nu, alpha, beta = raw.chunk(4, -1)
+    gamma, nu, alpha, beta = losses.widened(raw).chunk(4, -1)
     return gamma, _positive(nu), _positive(alpha) + 1, _positive(beta)
 
 
+def _pooled_evidence(gamma: Array, nu: Array, alpha: Array, beta: Array) -> tuple[Array, ...]:
+    """One (γ, ν, α, β) for the members along the first axis, by the law of total variance.
+
+    It has their mean γ and their mean aleatoric variance. Its epistemic variance and its squared
+    Student-t scale are each the members' mean plus the variance of their γ.
+    """
+    if len(gamma) == 1:
+        return gamma[0], nu[0], alpha[0], beta[0]
+    aleatoric = beta / (alpha - 1)
+    epistemic = aleatoric / nu
+    pooled_aleatoric = aleatoric.mean(0)
+    pooled_epistemic = epistemic.mean(0) + gamma.var(0)
+    pooled_alpha = (pooled_aleatoric + pooled_epistemic) / ((aleatoric + epistemic) / alpha).mean(0)
+    pooled_nu = pooled_aleatoric / pooled_epistemic
+    return gamma.mean(0), pooled_nu, pooled_alpha, pooled_aleatoric * (pooled_alpha - 1)
+
+
 class Head(nn.Module):
-    """Subclass this for a new method: set ``n_outputs``, and write the three methods."""
+    """Subclass this for a new method: set ``n_outputs``, and write ``loss`` and ``distribution``.
+
+    The estimators call your ``distribution(raw)`` on (members, rows, n_outputs).
+    """
 
     n_outputs: int
 
@@ -56,21 +87,66 @@ class Head(nn.Module):
         """Raw outputs (..., n_outputs) to the method's parameters, within their constraints."""
         raise NotImplementedError
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        """The loss of each row, (...), from raw outputs (..., n_outputs) and targets (...)."""
+    def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
+        """The method's formula, for targets that are all known."""
         raise NotImplementedError
 
-    def distribution(self, raw: Tensor) -> Predictive:
-        """The prediction from raw outputs (rows, n_outputs), or (members, rows, n_outputs)."""
+    def _distribution(self, *parameters: Array) -> Predictive:
+        """The prediction from the method's parameters, each (members, rows, ...)."""
         raise NotImplementedError
+
+    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
+        """The loss of each row, (...), from raw outputs (..., n_outputs) and targets (...).
+
+        Where a target is NaN or infinite, the loss is NaN and passes no gradient. So
+        ``head.loss(raw, y)[y.isfinite()].mean()`` trains on the known targets alone.
+        """
+        self.check(raw, y)
+        return losses.on_known_targets(self._loss, y, raw)
+
+    def distribution(
+        self, raw: Tensor, member_axis: int | Literal["auto"] | None = "auto"
+    ) -> Predictive:
+        """The prediction for each row. Members are combined, and all other axes become rows.
+
+        The rows are in the order of ``y.flatten()``. Outputs with three axes may be a stack of
+        members or a batch of sequences, so say which by ``member_axis``. Left out, it is taken as
+        0 there, with a warning.
+
+        >>> sequences = torch.zeros(8, 5, 2)  # (batch, steps, outputs)
+        >>> GaussianHead().distribution(sequences, member_axis=None).prediction.shape
+        (40,)
+        >>> GaussianHead().distribution(torch.stack([sequences] * 3), member_axis=0).mu.shape
+        (40, 3)
+        """
+        if member_axis == "auto":
+            advice = "Give member_axis=0 for members or draws, or member_axis=None for sequences."
+            if raw.ndim > 3:
+                raise ValueError(f"Which axis of {tuple(raw.shape)} lists the members? {advice}")
+            member_axis = 0 if raw.ndim == 3 else None
+            if member_axis == 0 and len(raw) > 1:
+                assumed = f"Assumed that the first axis of {tuple(raw.shape)} lists members."
+                warnings.warn(f"{assumed} {advice}", stacklevel=2)
+        if raw.shape[-1] != self.n_outputs or member_axis in (-1, raw.ndim - 1):
+            raise ValueError(
+                f"The last axis must hold the head's {self.n_outputs} outputs, and got shape "
+                f"{tuple(raw.shape)} with member_axis={member_axis}."
+            )
+        stack = raw[None] if member_axis is None else raw.movedim(member_axis, 0)
+        return self._distribution(*self.arrays(stack.reshape(len(stack), -1, self.n_outputs)))
+
+    def of_members(self, raw: Tensor) -> Predictive:
+        """The prediction from (members, rows, n_outputs), for a head of your own too."""
+        is_inherited = type(self).distribution is Head.distribution
+        return self.distribution(raw, 0) if is_inherited else self.distribution(raw)
 
     def check(self, raw: Tensor, y: Tensor) -> None:
         """Refuse outputs of another size, and targets that would not pair with their own rows."""
         if raw.shape == (*y.shape, self.n_outputs):
             return
         rows = raw.shape[:-1]
-        column = y.shape[-2:] == (*rows[-1:], 1) != (1, 1)
-        if raw.shape[-1] != self.n_outputs or (column and y.ndim > 1):
+        is_column = y.ndim > 1 and y.shape[-2:] == (*rows[-1:], 1) != (1, 1)
+        if raw.shape[-1] != self.n_outputs or is_column:
             raise ValueError(
                 f"{type(self).__name__} takes outputs (..., {self.n_outputs}) and targets (...), "
                 f"and got {tuple(raw.shape)} and {tuple(y.shape)}. Size the last layer by "
@@ -82,30 +158,28 @@ class Head(nn.Module):
         """The parameters in NumPy and float64, each (members, rows, ...)."""
         # Each output is made contiguous along the rows, so that work on it is vectorised.
         raw = raw.detach().cpu().mT.contiguous().double().mT
-        return [part.numpy() for part in self(raw if raw.ndim == 3 else raw[None])]
-
-    def _only_member(self, raw: Tensor) -> list[Array]:
-        if raw.ndim == 3 and len(raw) != 1:
-            raise ValueError(
-                f"{type(self).__name__} describes one network, and got the outputs of {len(raw)}. "
-                "Use an evidential estimator, or a quantile or Gaussian head."
-            )
-        return [part[0] for part in self.arrays(raw)]
+        return [parameter.numpy() for parameter in self(raw if raw.ndim == 3 else raw[None])]
 
 
-class QuantileHead(Head):
-    """The base of heads that predict at several levels. ``q`` holds them on the device."""
+class QuantileHead(Head, ExactBuffers):
+    """The base of heads that predict at several levels. ``q`` holds them on the device.
+
+    No cast rounds them, and a head that was built on ``meta`` keeps them.
+    """
 
     q: Tensor
 
     def __init__(self, quantiles: Sequence[float] = LEVELS):
         super().__init__()
         self.levels = check_levels(quantiles)
-        self.register_buffer("q", torch.tensor(self.levels).float(), persistent=False)
+        self._register_constant("q", torch.tensor(self.levels, device="cpu").float())
 
 
 class GaussianHead(Head):
     """A mean μ and a standard deviation σ. Members form a mixture.
+
+    The epistemic uncertainty is the members' disagreement. A single network has none: it is
+    reported as 0, even far from the data.
 
     >>> head = GaussianHead()
     >>> network = nn.Linear(3, head.n_outputs)
@@ -116,22 +190,22 @@ class GaussianHead(Head):
     n_outputs = 2
 
     def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
-        mu, sigma = raw.unbind(-1)
+        mu, sigma = losses.widened(raw).unbind(-1)
         return mu, _positive(sigma)
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        self.check(raw, y)
-        return losses.gaussian_nll(y, *self.forward(raw))
+    def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
+        return losses.gaussian_nll.__wrapped__(y, *self.forward(raw))
 
-    def distribution(self, raw: Tensor) -> GaussianMixture:
-        mu, sigma = self.arrays(raw)
+    def _distribution(self, *parameters: Array) -> GaussianMixture:
+        mu, sigma = parameters
         return GaussianMixture(mu.T, sigma.T)
 
 
 class LaplaceQuantileHead(QuantileHead):
     """An asymmetric Laplace (μ, σ) at each level, with the losses summed (Eq. 3).
 
-    Members' μ and σ are averaged, and the variance of their μ is the epistemic variance.
+    Members' μ and σ are averaged, and the variance of their μ is the epistemic variance. A single
+    network has none: it is reported as 0, even far from the data.
     """
 
     def __init__(self, quantiles: Sequence[float] = LEVELS):
@@ -139,16 +213,16 @@ class LaplaceQuantileHead(QuantileHead):
         self.n_outputs = 2 * len(self.levels)
 
     def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
-        mu, sigma = raw.chunk(2, -1)
+        mu, sigma = losses.widened(raw).chunk(2, -1)
         return mu, _positive(sigma)
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        self.check(raw, y)
+    def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         mu, sigma = self.forward(raw)
-        return losses.asymmetric_laplace_nll(y[..., None], mu, sigma, self.q).sum(-1)
+        nll = losses.asymmetric_laplace_nll.__wrapped__(y[..., None], mu, sigma, self.q.to(mu))
+        return nll.sum(-1)
 
-    def distribution(self, raw: Tensor) -> LaplaceQuantiles:
-        mu, sigma = self.arrays(raw)
+    def _distribution(self, *parameters: Array) -> LaplaceQuantiles:
+        mu, sigma = parameters
         return LaplaceQuantiles(self.levels, mu.mean(0), np.std(mu, 0), sigma.mean(0))
 
 
@@ -156,39 +230,46 @@ class TiltedHead(QuantileHead):
     """Quantiles that cannot cross, scored by the tilted loss (Eq. 2) summed over the levels.
 
     The outputs are the middle quantile, a common scale, and a correction to each gap, so that the
-    shape starts as a Gaussian's. Members' quantiles are averaged.
+    shape starts as a Gaussian's. Members' quantiles are averaged, and their variance is the
+    epistemic variance. A single network has none: it is reported as 0, even far from the data.
 
     >>> head = TiltedHead((0.05, 0.5, 0.95))
     >>> bool((head(torch.randn(8, head.n_outputs))[0].diff() > 0).all())
     True
     """
 
-    ladder: Tensor
+    ladder: Tensor  #: (gaps, levels): how far each gap moves each quantile from the middle one
 
     def __init__(self, quantiles: Sequence[float] = LEVELS):
         super().__init__(quantiles)
         count, middle = len(self.levels), np.abs(self.levels - 0.5).argmin()
         gap, level = np.ogrid[: count - 1, :count]
-        ladder = np.diff(ndtri(self.levels))[:, None] * (1.0 * (gap < level) - (gap < middle))
-        self.register_buffer("ladder", torch.tensor(ladder).float(), persistent=False)
+        direction = 1.0 * (gap < level) - (gap < middle)
+        ladder = np.diff(ndtri(self.levels))[:, None] * direction
+        self._register_constant("ladder", torch.from_numpy(ladder).float())
         self.n_outputs = count + 1
 
     def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
-        middle, scale, shape = raw.split([1, 1, self.n_outputs - 2], -1)
-        gaps = _positive(torch.add(scale - 1, shape, alpha=0.3))
-        return (middle + gaps @ self.ladder.to(raw),)
+        middle, scale, shape = losses.widened(raw).split([1, 1, self.n_outputs - 2], -1)
+        gaps = _positive(torch.add(scale - 1, shape, alpha=_SHAPE_GAIN))
+        with without_autocast(raw.device.type):
+            return (middle + gaps @ self.ladder.to(gaps),)
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        self.check(raw, y)
-        return losses.tilted(y[..., None], self.forward(raw)[0], self.q).sum(-1)
+    def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
+        quantiles = self.forward(raw)[0]
+        return losses.tilted.__wrapped__(y[..., None], quantiles, self.q.to(quantiles)).sum(-1)
 
-    def distribution(self, raw: Tensor) -> QuantileGrid:
-        (values,) = self.arrays(raw)
-        return QuantileGrid(self.levels, values.mean(0), values.std(0))
+    def _distribution(self, *parameters: Array) -> QuantileGrid:
+        (quantiles,) = parameters
+        return QuantileGrid(self.levels, quantiles.mean(0), quantiles.std(0))
 
 
 class EvidentialHead(Head):
-    """(γ, ν, α, β) of Gaussian evidential regression."""
+    """(γ, ν, α, β) of Gaussian evidential regression.
+
+    Members are combined into one Student-t with their mixture's mean and variance. The variance
+    of their γ is added to the epistemic variance.
+    """
 
     n_outputs = 4
 
@@ -197,20 +278,24 @@ class EvidentialHead(Head):
         self.regularization = regularization
 
     def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
-        return tuple(part.squeeze(-1) for part in _evidence(raw))
+        return tuple(parameter.squeeze(-1) for parameter in _evidence(raw))
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        self.check(raw, y)
+    def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         gamma, nu, alpha, beta = self.forward(raw)
-        penalty = losses.evidential_regularizer(y, gamma, nu, alpha)
-        return losses.evidential_nll(y, gamma, nu, alpha, beta) + self.regularization * penalty
+        penalty = losses.evidential_regularizer.__wrapped__(y, gamma, nu, alpha)
+        nll = losses.evidential_nll.__wrapped__(y, gamma, nu, alpha, beta)
+        return nll + self.regularization * penalty
 
-    def distribution(self, raw: Tensor) -> NormalInverseGamma:
-        return NormalInverseGamma(*self._only_member(raw))
+    def _distribution(self, *parameters: Array) -> NormalInverseGamma:
+        return NormalInverseGamma(*_pooled_evidence(*parameters))
 
 
 class EvidentialQuantileHead(QuantileHead):
-    """(γ, ν, α, β) at each level, with Eq. 14 summed over them."""
+    """(γ, ν, α, β) at each level, with Eq. 14 summed over them.
+
+    Members' quantiles γ and scales are averaged. The epistemic variance is the members' mean plus
+    the variance of their γ.
+    """
 
     def __init__(
         self,
@@ -225,13 +310,12 @@ class EvidentialQuantileHead(QuantileHead):
     def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
         return _evidence(raw)
 
-    def loss(self, raw: Tensor, y: Tensor) -> Tensor:
-        self.check(raw, y)
+    def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         gamma, nu, alpha, beta = self.forward(raw)
-        given = (y[..., None], gamma, nu, alpha, beta, self.q)
-        penalty = losses.evidential_quantile_regularizer(*given)
-        nll = losses.evidential_quantile_nll(*given, self.form)
+        arguments = (y[..., None], gamma, nu, alpha, beta, self.q.to(gamma))
+        penalty = losses.evidential_quantile_regularizer.__wrapped__(*arguments)
+        nll = losses.evidential_quantile_nll.__wrapped__(*arguments, self.form)
         return torch.add(nll, penalty, alpha=self.regularization).sum(-1)
 
-    def distribution(self, raw: Tensor) -> EvidentialQuantiles:
-        return EvidentialQuantiles(self.levels, *self._only_member(raw))
+    def _distribution(self, *parameters: Array) -> EvidentialQuantiles:
+        return EvidentialQuantiles(self.levels, *_pooled_evidence(*parameters))

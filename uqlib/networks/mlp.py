@@ -42,10 +42,10 @@ class StackedMLP(Stacked):
             raise ValueError("activation must be 'leaky_relu', or 'gelu' without dropout.")
         self.leaky = activation == "leaky_relu"
         self.noise = Noise(seeds)
-        sources = [generator(seed, "weights") for seed in seeds]
+        rngs = [generator(seed, "weights") for seed in seeds]
         for i, shape in enumerate(zip(sizes, sizes[1:])):
             limit = np.sqrt(6 / sum(shape))
-            weight = np.stack([source.uniform(-limit, limit, shape) for source in sources])
+            weight = np.stack([rng.uniform(-limit, limit, shape) for rng in rngs])
             self.register_parameter(f"weight{i}", nn.Parameter(torch.tensor(weight).float()))
             self.register_parameter(f"bias{i}", nn.Parameter(torch.zeros(len(seeds), 1, shape[1])))
 
@@ -56,6 +56,8 @@ class StackedMLP(Stacked):
 
     def forward(self, x: Tensor) -> Tensor:
         """(members, rows, inputs), or (rows, inputs) for all, to (members, rows, outputs)."""
+        if x.ndim not in (2, 3):
+            raise ValueError(f"A stack takes (members, rows, inputs), not {tuple(x.shape)}.")
         if x.ndim == 2 or len(x) == 1:
             x = x.expand(self.members, -1, -1)
         *hidden, (last_weight, last_bias) = self.layers()
@@ -76,9 +78,9 @@ class StackedMLP(Stacked):
         drawn = StackedMLP(self.sizes, seeds).to(next(self.parameters())).eval()
         drawn.leaky = self.leaky
         with torch.no_grad():
-            for i, ((weight, bias), source) in enumerate(zip(drawn.layers(), self.layers())):
-                weight.copy_(source[0][:1])
-                bias.copy_(source[1][:1])
+            for i, ((weight, bias), trained) in enumerate(zip(drawn.layers(), self.layers())):
+                weight.copy_(trained[0][:1])
+                bias.copy_(trained[1][:1])
                 if i:  # drawn on the host, so that every device gives the same networks
                     mask = drawn.noise(torch.empty(*weight.shape[:2], 1), self.dropout)
                     weight.mul_(mask.to(weight))
@@ -123,7 +125,8 @@ class HeadedMLP(Stacked):
         from .backprop import is_exact_for, written_out  # it is built on this module
 
         def plain(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-            loss, weights = self(x, y), [w for w in self.parameters() if w.requires_grad]
+            loss = self(x, y)
+            weights = [weight for weight in self.parameters() if weight.requires_grad]
             return loss.detach(), torch.autograd.grad(loss.sum(), weights, materialize_grads=True)
 
         return written_out(self) if is_exact_for(self) and self.training else plain

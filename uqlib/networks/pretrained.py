@@ -45,8 +45,10 @@ class FrozenEncoder(nn.Module):
         ----------
         photos
             8-bit, with sides that are multiples of 14.
-        batch_size, verbose
-            How many to encode at once; whether to show a progress bar.
+        batch_size
+            How many to encode at once.
+        verbose
+            Whether to show a progress bar.
         """
         patch, (height, width) = self.model.config.patch_size, photos.shape[1:3]
         if photos.dtype != torch.uint8 or height % patch or width % patch:
@@ -54,12 +56,12 @@ class FrozenEncoder(nn.Module):
                 f"The encoder takes 8-bit photos whose sides are multiples of {patch}, and got "
                 f"{photos.dtype} of {height} × {width}. Resize them."
             )
-        found = []
+        features = []
         for batch in tqdm(photos.split(batch_size), unit="batch", disable=not verbose):
             x = batch.to(self.model.device) / 255
             x = ((x - x.new_tensor(_MEAN)) / x.new_tensor(_SD)).permute(0, 3, 1, 2)
             layers = self.model(x, output_hidden_states=True).hidden_states
             tokens = [layers[len(layers) // 2][:, 1:], layers[-1][:, 1:]]
-            normal = [nn.functional.layer_norm(own, own.shape[-1:]) for own in tokens]
-            found.append(torch.cat(normal, -1).half().cpu())
-        return torch.cat(found).unflatten(1, (height // patch, width // patch))
+            normal = [nn.functional.layer_norm(layer, layer.shape[-1:]) for layer in tokens]
+            features.append(torch.cat(normal, -1).half().cpu())
+        return torch.cat(features).unflatten(1, (height // patch, width // patch))

@@ -2,16 +2,20 @@
 
 Parameters
 ----------
-mask, like
-    A tensor of (members, ...).
+mask
+    The tensor to fill, (members, ...).
+like
+    A layer's outputs, (members, ...).
 count
     The entries in a member's mask.
 dropped
     The dropout rate, in 65,536ths.
 device
     The GPU to draw on.
-module, members
-    A stack, and the numbers of the members to take from it.
+module
+    A stack.
+members
+    The numbers of the members to take from it.
 """
 
 import copy
@@ -23,6 +27,17 @@ import torch
 from torch import Tensor, nn
 
 M = TypeVar("M", bound=nn.Module)
+
+#: A mask's entry compares a 16-bit number with a threshold, so rates come in this many steps.
+_RATE_STEPS = 2**16
+#: The host draws this many masks at once, or fewer if they would pass this many entries a member
+#: and so leave the cache.
+_MASKS_AHEAD, _ENTRIES_AHEAD = 8, 2**17
+
+
+def node_in_backward() -> Any:
+    """The autograd node at work, if activation checkpointing is repeating a forward pass."""
+    return None if torch.compiler.is_dynamo_compiling() else torch._C._current_autograd_node()
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
@@ -96,36 +111,37 @@ class Noise(nn.Module):
 
     @staticmethod
     def _dropped(rate: float) -> int:
-        return min(round(rate * 2**16), 2**16 - 1)
+        return min(round(rate * _RATE_STEPS), _RATE_STEPS - 1)
 
     def scale(self, rate: float) -> float:
         """1/(1 − rate), by which a mask keeps its layer's mean."""
-        return 2**16 / (2**16 - self._dropped(rate))
+        return _RATE_STEPS / (_RATE_STEPS - self._dropped(rate))
 
     def _holds_block(self, purpose: Any) -> bool:
-        mine = self.block is not None and self.drawn_for == purpose
-        return mine and all(own.shared is self.block for own in self.streams)
+        is_current = self.block is not None and self.drawn_for == purpose
+        return is_current and all(stream.shared is self.block for stream in self.streams)
 
     def _take_block(self, block: Tensor, purpose: Any) -> None:
         self.block, self.drawn_for = block, purpose
-        for place, own in enumerate(self.streams):
-            own.shared, own.place = block, place
+        for place, stream in enumerate(self.streams):
+            stream.shared, stream.place = block, place
 
     def on_host(self, count: int, dropped: int) -> Tensor:
         """Each member's next mask, (members, count). Several are drawn at once to spare calls."""
         if not self._holds_block(dropped) or self.streams[0].used + count > self.block.shape[1]:
-            kept = np.empty((len(self.streams), max(count, min(8 * count, 2**17))), bool)
-            for own, row in zip(self.streams, kept):
-                np.greater_equal(own.ahead(len(row)), dropped, out=row)
+            entries = max(count, min(_MASKS_AHEAD * count, _ENTRIES_AHEAD))
+            kept = np.empty((len(self.streams), entries), bool)
+            for stream, row in zip(self.streams, kept):
+                np.greater_equal(stream.ahead(entries), dropped, out=row)
             self._take_block(torch.from_numpy(kept.view(np.uint8)), dropped)
-        for own in self.streams:
-            own.used += count
-        return self.block.narrow(1, own.used - count, count)
+        for stream in self.streams:
+            stream.used += count
+        return self.block.narrow(1, stream.used - count, count)
 
     def on_device(self, count: int, device: torch.device) -> Tensor:
         """Each member's next signed 16-bit numbers, (members, count), in a few kernels."""
         if not self._holds_block(device):
-            states = [own.device_state().to(device) for own in self.streams]
+            states = [stream.device_state().to(device) for stream in self.streams]
             self._take_block(torch.stack(states), device)
         return _splitmix(self.block, -(-count // 4)).view(torch.int16)[:, :count]
 
@@ -134,10 +150,16 @@ class Noise(nn.Module):
         count, dropped = mask.numel() // len(self.streams), self._dropped(rate)
         if mask.device.type == "cpu":
             return mask.copy_(self.on_host(count, dropped).reshape(mask.shape))
-        return mask.copy_((self.on_device(count, mask.device) >= dropped - 2**15).view(mask.shape))
+        kept = self.on_device(count, mask.device) >= dropped - _RATE_STEPS // 2
+        return mask.copy_(kept.view(mask.shape))
 
     def forward(self, like: Tensor, rate: float) -> Tensor:
         """A scaled mask with the shape, type and device of ``like``."""
+        if torch.compiler.is_compiling() or node_in_backward() is not None:
+            raise RuntimeError(
+                "A stack's dropout masks come from streams that PyTorch can neither trace nor "
+                "replay. To export, compile whole or checkpoint it, use .eval() or dropout=0."
+            )
         return self.fill(like.new_empty(like.shape), rate).mul_(self.scale(rate))
 
 
@@ -147,8 +169,8 @@ def select(module: M, members: Sequence[int]) -> M:
     memo: dict[int, Any] = {
         id(p): nn.Parameter(p.detach()[index], p.requires_grad) for p in module.parameters()
     }
-    for part in module.modules():
-        if isinstance(part, Noise):
-            memo[id(part.streams)] = [part.streams[i] for i in index]
-            memo[id(part.block)] = None
+    for noise in module.modules():
+        if isinstance(noise, Noise):
+            memo[id(noise.streams)] = [noise.streams[i] for i in index]
+            memo[id(noise.block)] = None
     return copy.deepcopy(module, memo)

@@ -26,15 +26,18 @@ class UNet(nn.Module):
 
     Parameters
     ----------
-    n_outputs, width
-        The outputs at each pixel, and the channels of the first level.
+    n_outputs
+        The outputs at each pixel.
+    width
+        The channels of the first level.
     dropout
         The share of whole channels that are dropped.
     extra_layer
         Whether to add the evidential network's second 1 × 1 convolution.
-    batch_norm, position
-        Whether to normalise by batch, and to add a channel that gives each pixel's row. Neither is
-        the paper's.
+    batch_norm
+        Whether to normalise by batch. The paper does not.
+    position
+        Whether to add a channel that gives each pixel's row. The paper does not.
 
     Examples
     --------
@@ -75,8 +78,9 @@ class UNet(nn.Module):
                 "UNet takes 8-bit photos of shape (n, height, width, 3), at least 16 pixels a "
                 f"side, and got {photos.dtype} of shape {tuple(photos.shape)}."
             )
-        x, skips = photos.permute(0, 3, 1, 2) / 255, []
+        x = photos.permute(0, 3, 1, 2).to(self.last[0].weight.dtype) / 255  # type: ignore[arg-type]
         x = (with_position(x) if self.position else x).contiguous(memory_format=torch.channels_last)
+        skips = []
         for level in self.down[:-1]:
             skips.append(level(x))
             x = self.dropout(F.max_pool2d(skips[-1], 2))

@@ -1,10 +1,44 @@
-"""Residual Bayesian attention, Eq. 34–56. Inputs are (rows, tokens, width); rows never mix."""
+"""Residual Bayesian attention, Eq. 34–56. Inputs are (..., tokens, width); sequences never mix."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ..losses import widened
+from ..networks.precision import without_autocast
 from .feedforward import BayesianFeedForward, BayesianLayerNorm, BayesianLinear, Moments
+from .masks import masked_softmax, without_padding
 from .posterior import BetaPosterior, GaussianPosterior
+
+#: Where σ_f² and σ_n² start. Near 1, σ_f² would let the softmax be only almost uniform.
+_STARTING_SIGNAL, _STARTING_NOISE = 4.5, 0.1
+
+
+def _closeness(q: Tensor, k: Tensor) -> Tensor:
+    """−‖q_i − k_j‖²/2 for every pair, by one matrix product."""
+    half_q, half_k = 0.5 * (q * q).sum(-1), 0.5 * (k * k).sum(-1)
+    return q @ k.mT - half_q[..., None] - half_k[..., None, :]
+
+
+def _weighted_distance(q: Tensor, k: Tensor, weight: Tensor) -> Tensor:
+    """Σ_d weight_id (q_id − k_jd)² for every pair, with no (tokens, tokens, size) tensor."""
+    products = torch.cat([weight, -2 * weight * q], -1) @ torch.cat([k * k, k], -1).mT
+    return products + (weight * q * q).sum(-1, keepdim=True)
+
+
+def _by_kernel_parameter(values: Tensor, q: Tensor) -> tuple[Tensor, ...]:
+    """(3, heads) to ℓ, σ_f² and σ_n², each shaped to broadcast against the scores."""
+    return values.view(3, -1, *[1] * (q.ndim - 1)).unbind()
+
+
+def _identity(q: Tensor) -> Tensor:
+    return torch.eye(q.shape[-2], dtype=q.dtype, device=q.device)
+
+
+def _heads_joined(by_head: Tensor) -> Tensor:
+    """(heads, ..., tokens, size) to (..., tokens, width)."""
+    return by_head.movedim(0, -2).flatten(-2)
 
 
 class RBFAttention(nn.Module):
@@ -14,7 +48,8 @@ class RBFAttention(nn.Module):
     with log-normal priors and posteriors (Eq. 38–40). A score cannot pass σ_f² + σ_n², so σ_f²
     starts at 4.5: near 1, the softmax could only be almost uniform.
 
-    >>> RBFAttention(width=8, n_heads=2)(torch.zeros(5, 3, 8)).shape
+    >>> padding = torch.tensor([[False, False, True]] * 5)
+    >>> RBFAttention(width=8, n_heads=2)(torch.zeros(5, 3, 8), padding, is_causal=True).shape
     torch.Size([5, 3, 8])
     """
 
@@ -25,42 +60,68 @@ class RBFAttention(nn.Module):
         self.n_heads = n_heads
         self.project = BayesianLinear(width, 3 * width, sd)  # Q, K and V (Eq. 34–36)
         self.output = BayesianLinear(width, width, sd)  # Eq. 37
-        start = torch.tensor([(width / n_heads) ** 0.5, 4.5, 0.1]).log()[:, None].repeat(1, n_heads)
+        kernel = torch.tensor([(width / n_heads) ** 0.5, _STARTING_SIGNAL, _STARTING_NOISE])
+        start = kernel.log()[:, None].repeat(1, n_heads)
         self.log_kernel = GaussianPosterior(start, sd, prior_mean=start, prior_sd=1.0)
 
     def _by_head(self, projected: Tensor) -> tuple[Tensor, ...]:
-        parts = projected.view(*projected.shape[:2], 3, self.n_heads, -1)
-        return parts.permute(2, 3, 0, 1, 4).contiguous().unbind()
+        """Queries, keys and values, each (heads, ..., tokens, size), in at least float32."""
+        if projected.ndim < 2:
+            raise ValueError("Attention takes (..., tokens, width), and got a single token.")
+        split = widened(projected).unflatten(-1, (3, self.n_heads, -1))
+        return split.movedim((-3, -2), (0, 1)).contiguous().unbind()
 
-    def attend(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The weights, (heads, rows, tokens, tokens) by Eq. 43, and the values that they mix."""
-        q, k, v = self._by_head(self.project(x))
-        length, signal, noise = self.log_kernel().exp()[..., None, None, None].unbind()
-        half_q, half_k = (0.5 * (part * part).sum(-1) for part in (q, k))
-        closeness = q @ k.mT - half_q[..., None] - half_k[..., None, :]
-        own = noise * torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
-        scores = torch.addcmul(own, signal, torch.exp(closeness / length.square()))
-        return scores.softmax(-1), v
+    def attend(
+        self, x: Tensor, key_padding_mask: Tensor | None = None, is_causal: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The weights, (heads, ..., tokens, tokens) by Eq. 43, and the values that they mix."""
+        q, k, v = self._by_head(self.project(without_padding(x, key_padding_mask)))
+        length, signal, noise = _by_kernel_parameter(widened(self.log_kernel()).exp(), q)
+        with without_autocast(x.device.type):  # a distance is a small difference of large terms
+            closeness = _closeness(q, k)
+        diagonal = noise * _identity(q)
+        scores = torch.addcmul(diagonal, signal, torch.exp(closeness / length.square()))
+        return masked_softmax(scores, key_padding_mask, is_causal), v
 
-    def moments(self, mean: Tensor, variance: Tensor) -> Moments:
+    def forward(
+        self, x: Tensor, key_padding_mask: Tensor | None = None, is_causal: bool = False
+    ) -> Tensor:
+        weights, v = self.attend(x, key_padding_mask, is_causal)
+        return self.output(_heads_joined(weights @ v).to(x.dtype))  # Eq. 44, 45
+
+    def moments(
+        self,
+        mean: Tensor,
+        variance: Tensor,
+        key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
+    ) -> Moments:
         """The delta method, with every score and value taken as independent (our choice)."""
+        mean = without_padding(mean, key_padding_mask)
+        variance = without_padding(variance, key_padding_mask)
         (q, k, v), (var_q, var_k, var_v) = map(self._by_head, self.project.moments(mean, variance))
-        logs = self.log_kernel.mean.exp(), self.log_kernel.variance
-        (length, signal, noise), doubts = (own[..., None, None, None] for own in logs)
-        apart = ((q[..., None, :] - k[..., None, :, :]) / length[..., None]).square()
-        kernel = signal * torch.exp(-apart.sum(-1) / 2)
-        own = noise * torch.eye(mean.shape[1], dtype=mean.dtype, device=mean.device)
-        moved = (apart * (var_q[..., None, :] + var_k[..., None, :, :])).sum(-1) / length.square()
-        moved = moved + apart.sum(-1).square() * doubts[0] + doubts[1]
-        weights, var_scores = (kernel + own).softmax(-1), kernel**2 * moved + own**2 * doubts[2]
-        mixed, pull = weights @ v, weights.square() * var_scores  # Σ_j pull_ij (v_j − mixed_i)²
-        spread = pull @ v.square() - 2 * mixed * (pull @ v) + mixed**2 * pull.sum(-1, keepdim=True)
-        both = mixed, weights.square() @ var_v + spread.clamp_min(0)
-        return self.output.moments(*(own.permute(1, 2, 0, 3).reshape(mean.shape) for own in both))
+        length, signal, noise = _by_kernel_parameter(widened(self.log_kernel.mean).exp(), q)
+        # These three are the variances of the logarithms.
+        var_length, var_signal, var_noise = _by_kernel_parameter(self.log_kernel.variance, q)
+        q, k = q / length, k / length
+        var_q, var_k = var_q / length.square(), var_k / length.square()
+        with without_autocast(mean.device.type):
+            distance = (-2 * _closeness(q, k)).relu()  # squared, and in lengthscales
+            kernel = torch.exp(signal.log() - distance / 2)
+            diagonal = noise * _identity(q)
+            weights = masked_softmax(kernel + diagonal, key_padding_mask, is_causal)
 
-    def forward(self, x: Tensor) -> Tensor:
-        weights, v = self.attend(x)
-        return self.output((weights @ v).permute(1, 2, 0, 3).reshape(x.shape))  # Eq. 44, 45
+            from_inputs = _weighted_distance(q, k, var_q) + _weighted_distance(k, q, var_k).mT
+            var_log_kernel = (from_inputs + distance.square() * var_length).relu() + var_signal
+            var_scores = kernel.square() * var_log_kernel + diagonal.square() * var_noise
+
+            # A score moves the output by its weight times v_j − mixed_i.
+            mixed, squared_weights = weights @ v, weights.square()
+            pull = squared_weights * var_scores
+            from_scores = pull @ v.square() - 2 * mixed * (pull @ v)
+            from_scores = from_scores + mixed.square() * pull.sum(-1, keepdim=True)
+            var_mixed = squared_weights @ var_v + from_scores.relu()
+        return self.output.moments(_heads_joined(mixed), _heads_joined(var_mixed))
 
 
 class BetaResidual(nn.Module):
@@ -75,9 +136,9 @@ class BetaResidual(nn.Module):
 
     def moments(self, skip: Moments, branch: Moments) -> Moments:
         """Var x + E[a²] Var f + Var a · E[f]² (Eq. 52), which leaves out 2 E[a] Cov(x, f)."""
-        a = self.weight.distribution
-        added = (a.variance + a.mean.square()) * branch[1] + a.variance * branch[0].square()
-        return skip[0] + a.mean * branch[0], skip[1] + added
+        a, (mean, variance) = self.weight.distribution, map(widened, branch)
+        added = (a.variance + a.mean.square()) * variance + a.variance * mean.square()
+        return skip[0] + a.mean * mean, skip[1] + added
 
 
 class _Sublayer(nn.Module):
@@ -85,17 +146,22 @@ class _Sublayer(nn.Module):
         super().__init__()
         self.branch, self.residual, self.norm = branch, BetaResidual(), BayesianLayerNorm(width, sd)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.residual(x, self.branch(x)))
+    def forward(self, x: Tensor, **masks: Any) -> Tensor:
+        return self.norm(self.residual(x, self.branch(x, **masks)))
 
-    def moments(self, *skip: Tensor) -> Moments:
-        return self.norm.moments(*self.residual.moments(skip, self.branch.moments(*skip)))  # type: ignore[arg-type]
+    def moments(self, mean: Tensor, variance: Tensor, **masks: Any) -> Moments:
+        branch = self.branch.moments(mean, variance, **masks)
+        return self.norm.moments(*self.residual.moments((mean, variance), branch))
 
 
 class ResidualBlock(nn.Sequential):
     """x ← LayerNorm(x + a · branch(x)), for attention and then feed-forward (Eq. 48–50).
 
     Either branch can be left out. The feed-forward layer has twice ``width`` hidden units.
+
+    >>> padding = torch.arange(12) >= torch.tensor([[3], [12]])  # sequences of 3 and 12 tokens
+    >>> ResidualBlock(16, 2)(torch.zeros(2, 12, 16), key_padding_mask=padding, is_causal=True).shape
+    torch.Size([2, 12, 16])
     """
 
     def __init__(
@@ -112,8 +178,32 @@ class ResidualBlock(nn.Sequential):
         if feedforward:
             self.feedforward = _Sublayer(BayesianFeedForward(width, 2 * width, sd=sd), width, sd)
 
-    def moments(self, mean: Tensor, variance: Tensor) -> Moments:
+    def _layers(self, key_padding_mask: Tensor | None, is_causal: bool) -> list[tuple[Any, dict]]:
+        """Each layer, with the masks that it is to be given."""
+        masks = {"key_padding_mask": key_padding_mask, "is_causal": is_causal}
+        masked_layer = "attention" if is_causal or key_padding_mask is not None else None
+        layers = self._modules.items()
+        return [(layer, masks if name == masked_layer else {}) for name, layer in layers]
+
+    def forward(
+        self, x: Tensor, key_padding_mask: Tensor | None = None, is_causal: bool = False
+    ) -> Tensor:
+        """The new tokens, in the shape of ``x``, under one sample of the weights."""
+        x = without_padding(x, key_padding_mask)
+        for layer, masks in self._layers(key_padding_mask, is_causal):
+            x = layer(x, **masks)
+        return x
+
+    def moments(
+        self,
+        mean: Tensor,
+        variance: Tensor,
+        key_padding_mask: Tensor | None = None,
+        is_causal: bool = False,
+    ) -> Moments:
         """The mean and variance of the output, without sampling (Eq. 24–26, 52)."""
-        for layer in self:
-            mean, variance = layer.moments(mean, variance)  # type: ignore[operator]
+        mean = without_padding(mean, key_padding_mask)
+        variance = without_padding(variance, key_padding_mask)
+        for layer, masks in self._layers(key_padding_mask, is_causal):
+            mean, variance = layer.moments(mean, variance, **masks)
         return mean, variance

@@ -4,20 +4,26 @@ Parameters
 ----------
 features
     Φ, (rows, rank).
-y, noise
-    The targets and their variances Σ_y, each (rows, targets).
+y
+    The targets, (rows, targets).
+noise
+    Their variances Σ_y, (rows, targets).
 rounds
     Of EM, which updates K_task. With none, it stays as it is.
-errors, variance
-    Held-out errors and their predicted variances, each (rows, targets).
+errors
+    Held-out errors, (rows, targets).
+variance
+    Their predicted variances, (rows, targets).
 robust
     Whether to use absolute z-scores in place of their squares.
 matrix
     A square matrix.
 floor
     The least eigenvalue to allow.
-task, kernel
-    K_task, (targets, targets), and K, (rows, rows).
+task
+    K_task, the covariance of the targets, (targets, targets).
+kernel
+    K, the covariance of the rows, (rows, rows).
 """
 
 import math
@@ -25,6 +31,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from ..losses import widened
+from ..networks.precision import ExactBuffers, without_autocast
+
+#: The variational posterior starts this narrow, so that its noise does not drown the first steps.
+_STARTING_SD = 0.01
 
 
 class _RaiseEigenvalues(torch.autograd.Function):
@@ -84,7 +96,12 @@ def diagnostics(matrix: Any) -> Diagnostics:
     )
 
 
-class _Process(nn.Module):
+def _trace(matrix: Tensor) -> Tensor:
+    """``Tensor.trace`` would do, but its backward pass reads a number back from the device."""
+    return widened(matrix).diagonal().sum()
+
+
+class _Process(ExactBuffers):
     """A Gaussian posterior over the weights of features Φ: (targets, rank), and its covariance."""
 
     task: Any
@@ -96,10 +113,20 @@ class _Process(nn.Module):
         return self.covariance.reshape(*self.weights.shape, *self.weights.shape)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The posterior mean and latent variance, each (rows, targets). Add Σ_y once."""
-        features = features.to(self.weights)
-        own = torch.einsum("tatb->tab", self._blocks)
-        return features @ self.weights.T, (features @ own * features).sum(-1).T
+        """The posterior mean and latent variance, each (..., targets). Add Σ_y once."""
+        weights = widened(self.weights)
+        rows = features.reshape(-1, features.shape[-1]).to(weights)
+        with without_autocast(rows.device.type):
+            by_target = torch.einsum("tatb->tab", self._blocks)
+            mean = rows @ weights.T
+            variance = (rows @ by_target * rows).sum(-1).T
+        shape = (*features.shape[:-1], len(weights))
+        return mean.view(shape), variance.view(shape)
+
+    def _scatter(self) -> Tensor:
+        """E[W Wᵀ], (targets, targets)."""
+        weights = widened(self.weights)
+        return weights @ weights.T + torch.einsum("sata->st", self._blocks)
 
     def joint(self, features: Tensor) -> Tensor:
         """The latent covariance Φ* A⁻¹ Φ*ᵀ (Eq. 85). Its index is target × rows + row."""
@@ -138,7 +165,7 @@ class FeatureProcess(_Process):
                 f"y and noise must both be (rows, {len(self.task)}), as in y[:, None]."
             )
         features, (targets, rank) = features.double(), self.weights.shape
-        gram = torch.block_diag(*(features.T / own @ features for own in noise.double().T))
+        gram = torch.block_diag(*(features.T / column @ features for column in noise.double().T))
         moment = ((y.double() / noise).T @ features).flatten()
         identity = torch.eye(rank, dtype=torch.float64, device=features.device)
         for done in range(rounds + 1):
@@ -146,7 +173,7 @@ class FeatureProcess(_Process):
             self.covariance = torch.cholesky_inverse(torch.linalg.cholesky(precision))  # Eq. 84
             self.weights = (self.covariance @ moment).view(targets, rank)
             if done < rounds:
-                scatter = self.weights @ self.weights.T + torch.einsum("sata->st", self._blocks)
+                scatter = self._scatter()
                 scatter.diagonal().add_(1 / rank)
                 scatter = scatter.diagonal().diag() if self.independent else scatter
                 self.task = scatter / (rank + 2 * targets + 3)
@@ -168,35 +195,46 @@ class VariationalProcess(_Process):
         super().__init__()
         self.independent, size = independent, rank * n_targets
         self.weights = nn.Parameter(torch.empty(n_targets, rank).uniform_(-1, 1) / rank**0.5)
-        self.root = nn.Parameter(math.log(0.01) * torch.eye(size))
+        self.root = nn.Parameter(math.log(_STARTING_SD) * torch.eye(size))
         self.task_root = nn.Parameter(-0.5 * math.log(rank) * torch.eye(n_targets))
 
     @staticmethod
-    def _square(raw: Tensor) -> Tensor:
-        """LLᵀ. ``raw`` holds the logarithm of L's diagonal, and each column in units of that."""
-        root = (raw.tril(-1) + torch.eye(len(raw), device=raw.device)) * raw.diagonal().exp()
-        return root @ root.T
+    def _factor(raw: Tensor) -> Tensor:
+        """L. ``raw`` holds the logarithm of L's diagonal, and each column in units of that."""
+        raw = widened(raw)
+        return (raw.tril(-1) + torch.eye(len(raw), device=raw.device)) * raw.diagonal().exp()
 
-    @property
-    def covariance(self) -> Tensor:
-        return self._square(self.root)
-
-    @property
-    def task(self) -> Tensor:
-        return self._square(
+    def _task_factor(self) -> Tensor:
+        return self._factor(
             self.task_root.diagonal().diag() if self.independent else self.task_root
         )
 
+    @property
+    def covariance(self) -> Tensor:
+        factor = self._factor(self.root)
+        return factor @ factor.T
+
+    @property
+    def task(self) -> Tensor:
+        factor = self._task_factor()
+        return factor @ factor.T
+
     def kl(self) -> Tensor:
         """KL(posterior ‖ prior), less the log of K_task's prior density, up to a constant."""
-        targets, rank = self.weights.shape
-        scatter = self.weights @ self.weights.T + torch.einsum("sata->st", self._blocks)
-        scatter = scatter + torch.eye(targets, device=scatter.device) / rank
-        spread = torch.linalg.solve_ex(self.task, scatter).result.trace() / 2
-        return spread + (rank + 2 * targets + 3) * self.task_root.trace() - self.root.trace()
+        (targets, rank), device = self.weights.shape, self.weights.device
+        with without_autocast(device.type):
+            scatter = self._scatter() + torch.eye(targets, device=device) / rank
+            if device.type == "cpu":  # whose seeded fits depend on this solver's rounding
+                ratio = torch.linalg.solve_ex(self.task, scatter).result
+            else:  # a CUDA graph can record triangular solves, and L⁻¹ S L⁻ᵀ has the same trace
+                factor = self._task_factor()
+                half = torch.linalg.solve_triangular(factor, scatter, upper=False)
+                ratio = torch.linalg.solve_triangular(factor, half.T, upper=False)
+        log_task = (rank + 2 * targets + 3) * _trace(self.task_root)
+        return _trace(ratio) / 2 + log_task - _trace(self.root)
 
 
-class GlobalScale(nn.Module):
+class GlobalScale(ExactBuffers):
     """A factor s on each target's whole predictive variance (Eq. 74–78).
 
     The prior is InverseGamma(2, 1), whose mean is 1. That is conjugate, so the variational

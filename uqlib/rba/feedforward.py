@@ -17,6 +17,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..losses import widened
+from ..networks.precision import without_autocast
 from .posterior import GaussianPosterior
 
 Moments = tuple[Tensor, Tensor]
@@ -59,10 +61,12 @@ class BayesianLinear(nn.Module):
 
     def moments(self, mean: Tensor, variance: Tensor) -> Moments:
         """m M + μ_b, and v (M² + S²) + m² S² + σ_b² (Eq. 15–17, 21–23)."""
-        weight, spread = self.weight.mean, self.weight.variance
-        from_weights = F.linear(mean.square(), spread, self.bias.variance)
-        from_inputs = F.linear(variance, weight.square() + spread)
-        return F.linear(mean, weight, self.bias.mean), from_inputs + from_weights
+        mean, weight_mean = widened(mean), widened(self.weight.mean)
+        weight_variance = self.weight.variance
+        with without_autocast(mean.device.type):
+            from_weights = F.linear(mean.square(), weight_variance, self.bias.variance)
+            from_inputs = F.linear(widened(variance), weight_mean.square() + weight_variance)
+            return F.linear(mean, weight_mean, widened(self.bias.mean)), from_inputs + from_weights
 
 
 class BayesianFeedForward(nn.Module):
@@ -111,11 +115,11 @@ class BayesianLayerNorm(nn.Module):
 
     def moments(self, mean: Tensor, variance: Tensor) -> Moments:
         """Eq. 26, with the normaliser fixed at D = var(m) + mean(v) + ε across the features."""
-        spread = (
-            mean.var(-1, correction=0, keepdim=True) + variance.mean(-1, keepdim=True) + self.eps
-        )
-        normalised = (mean - mean.mean(-1, keepdim=True)) / spread.sqrt()
+        mean, variance = widened(mean), widened(variance)
+        across_features = mean.var(-1, correction=0, keepdim=True)
+        normaliser = across_features + variance.mean(-1, keepdim=True) + self.eps
+        normalised = (mean - mean.mean(-1, keepdim=True)) / normaliser.sqrt()
         gain, bias = self.gain, self.bias
-        from_inputs = (gain.mean.square() + gain.variance) * variance / spread
+        from_inputs = (widened(gain.mean).square() + gain.variance) * variance / normaliser
         from_weights = gain.variance * normalised.square() + bias.variance
         return gain.mean * normalised + bias.mean, from_inputs + from_weights

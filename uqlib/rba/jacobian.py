@@ -13,7 +13,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .posterior import Joint, fixed
+from ..losses import widened
+from .draws import fixed
+from .posterior import Joint
+
+
+def _means_and_variances(module: nn.Module) -> tuple[dict[nn.Module, Tensor], list[Tensor]]:
+    joint = Joint(module)
+    means = {posterior: mean.detach() for posterior, mean in joint.sample(mean=True).items()}
+    variances = [gaussian.variance for gaussian in joint.gaussians]
+    return means, variances + [beta.distribution.variance for beta in joint.betas]
 
 
 def jacobian_covariance(
@@ -31,10 +40,7 @@ def jacobian_covariance(
     >>> jacobian_covariance(BayesianFeedForward(3, 8, 2), torch.ones(5, 3)).shape
     torch.Size([5, 2, 2])
     """
-    joint = Joint(module)
-    means = joint.sample(mean=True)
-    variances = [part.variance for part in joint.gaussians]
-    variances += [part.distribution.variance for part in joint.betas]
+    means, variances = _means_and_variances(module)
     input_variance = torch.zeros_like(x) if input_variance is None else input_variance
 
     def outputs(row: Tensor, *weights: Tensor) -> Tensor:
@@ -42,25 +48,25 @@ def jacobian_covariance(
             return (function or module)(row[None]).flatten()
 
     covariances = []
-    for row, own in zip(x, input_variance):
+    for row, row_variance in zip(x, input_variance):
         blocks = torch.autograd.functional.jacobian(outputs, (row, *means.values()))
-        jacobian = torch.cat([block.reshape(len(block), -1) for block in blocks], 1)
-        diagonal = torch.cat([variance.flatten() for variance in (own, *variances)]).detach()
-        covariances.append(jacobian * diagonal @ jacobian.T)
+        jacobian = widened(torch.cat([block.reshape(len(block), -1) for block in blocks], 1))
+        diagonal = torch.cat([variance.flatten() for variance in (row_variance, *variances)])
+        covariances.append(jacobian * diagonal.detach() @ jacobian.T)
     return torch.stack(covariances)
 
 
 def jacobian_variance(module: nn.Module, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """The diagonal of J_θ Σ_θ J_θᵀ (Eq. 60) for all rows at once: (rows, outputs)."""
-    joint = Joint(module)
-    means = {part: value.detach() for part, value in joint.sample(mean=True).items()}
-    variances = [part.variance for part in joint.gaussians]
-    variances += [part.distribution.variance for part in joint.betas]
+    means, variances = _means_and_variances(module)
 
     def outputs(weights: list[Tensor], row: Tensor) -> Tensor:
         with fixed(dict(zip(means, weights))):
             return function(row[None]).flatten()
 
     blocks = torch.func.vmap(torch.func.jacrev(outputs), (None, 0))([*means.values()], x)
-    flat = [block.reshape(*block.shape[:2], -1) for block in blocks]
-    return torch.stack([a.square() @ b.flatten() for a, b in zip(flat, variances)]).sum(0)
+    terms = [
+        widened(block).reshape(*block.shape[:2], -1).square() @ variance.flatten()
+        for block, variance in zip(blocks, variances)
+    ]
+    return torch.stack(terms).sum(0)

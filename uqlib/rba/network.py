@@ -25,7 +25,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..losses import gaussian_nll
+from ..losses import gaussian_nll, widened
 from ..networks.embedding import periodic_features
 from .attention import ResidualBlock
 from .covariance import FeatureProcess, GlobalScale, VariationalProcess
@@ -34,6 +34,14 @@ from .posterior import GaussianPosterior, draw
 
 #: Attention's time and memory grow with the square of the tokens in a row.
 MOST_TOKENS = 200
+#: The waves start with weights this much smaller: a nearly linear start overfits less.
+_WAVE_GAIN = 0.1
+#: The spread of the starting positions: enough to tell the tokens apart, below the values' own.
+_POSITION_SD = 0.3
+#: The least standard deviation of the noise, which keeps the likelihood finite.
+_NOISE_FLOOR = 1e-3
+#: A lone noise level is one parameter, so it is scaled up to move as fast as a network's output.
+_LONE_NOISE_GAIN = 10
 
 
 class Tokenizer(nn.Module):
@@ -59,20 +67,23 @@ class Tokenizer(nn.Module):
         scale = (features * (len(columns) if steps else 1)) ** -0.5
         self.frequencies = nn.Parameter(torch.randn(n_frequencies, len(columns)))
         weight = scale * torch.randn(len(columns), features, width)
-        weight[:, 1:] *= 0.1  # nearly linear at first, which overfits less
+        weight[:, 1:] *= _WAVE_GAIN
         self.weight = nn.Parameter(weight)
-        self.position = nn.Parameter(0.3 * torch.randn(self.n_tokens, width))
-        self.register_buffer("member", F.one_hot(torch.tensor(columns)).float().T.contiguous())
+        self.position = nn.Parameter(_POSITION_SD * torch.randn(self.n_tokens, width))
+        is_member = torch.arange(max(columns) + 1)[:, None] == torch.tensor(columns)
+        self.register_buffer("member", is_member.float())
 
     def forward(self, x: Tensor) -> Tensor:
-        """(rows, inputs), or (rows, steps, inputs), to (rows, tokens, width)."""
-        features = periodic_features(x, self.frequencies)
+        """(..., inputs), or (..., steps, inputs), to (..., tokens, width)."""
+        features = periodic_features(x, self.frequencies).to(self.weight.dtype)
         if self.steps:
             return features.mT.flatten(-2) @ self.weight.flatten(0, 1) + self.position
-        tokens = features.permute(2, 0, 1).contiguous() @ self.weight
+        by_input = features.reshape(-1, *features.shape[-2:]).permute(2, 0, 1).contiguous()
+        tokens = by_input @ self.weight
         if len(tokens) > self.n_tokens:
             tokens = torch.tensordot(self.member, tokens, 1)
-        return tokens.transpose(0, 1).contiguous() + self.position
+        tokens = tokens.transpose(0, 1).contiguous() + self.position
+        return tokens.view(*x.shape[:-1], *self.position.shape)
 
 
 class Outputs(NamedTuple):
@@ -135,33 +146,41 @@ class RBANetwork(nn.Module):
 
     def outputs(self, x: Tensor) -> Outputs:
         """The features, mean and noise of each row."""
-        features = F.gelu(self.reduce(self.blocks(self.tokenizer(x)).flatten(1)))
+        tokens = self.blocks(self.tokenizer(x))
+        features = F.gelu(self.reduce(tokens.flatten(-2)))
         padded = F.pad(features, (0, 1), value=1.0)
         mean = padded @ self.process.weights.T if self.joint else self.head(features)
-        raw = self.noise(features) if self.covariance else 10 * self.noise().expand_as(mean)
-        noise = F.softplus(raw) + 1e-3
-        return Outputs(padded, mean, noise * (self.log_scale() / 2).exp() if self.joint else noise)
+        if self.covariance:
+            raw_noise = self.noise(features)
+        else:
+            raw_noise = _LONE_NOISE_GAIN * self.noise().expand_as(mean)
+        noise = F.softplus(widened(raw_noise)) + _NOISE_FLOOR
+        if self.joint:
+            noise = noise * (self.log_scale() / 2).exp()
+        return Outputs(padded, mean, noise)
 
     def propagated_variance(self, x: Tensor) -> Tensor:
         """The variance of the mean over the weights, (rows, targets), by moments in one pass."""
-        moments: Any = (tokens := self.tokenizer(x)), torch.zeros_like(tokens)
+        mean = self.tokenizer(x)
+        variance = torch.zeros_like(mean)
         for block in self.blocks:
-            moments = block.moments(*moments)  # type: ignore[operator]
-        mean, variance = gelu_moments(*self.reduce.moments(*(own.flatten(1) for own in moments)))
+            mean, variance = block.moments(mean, variance)  # type: ignore[operator]
+        mean, variance = gelu_moments(*self.reduce.moments(mean.flatten(-2), variance.flatten(-2)))
         if self.joint:
-            return variance @ self.process.weights[:, :-1].square().T
+            return (variance[..., None, :] * widened(self.process.weights[:, :-1]).square()).sum(-1)
         return self.head.moments(mean, variance)[1]
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         with draw(self, mean=not self.training) as posteriors:
             features, mean, noise = self.outputs(x)
-        if y.ndim > 1 and len(y) != len(mean):
+        if y.ndim > 1 and y.shape[: mean.ndim - 1] != mean.shape[:-1]:
             raise ValueError(f"y has shape {tuple(y.shape)}, and must be {tuple(mean.shape)}.")
         y = y.view_as(mean)
         if not self.training:
-            return F.mse_loss(mean, y)
-        nll, kl = gaussian_nll(y, mean, noise), self.kl_scale * posteriors.kl()
+            return F.mse_loss(widened(mean), widened(y))
+        nll = gaussian_nll(y, mean, noise)
+        kl = self.kl_scale * posteriors.kl()
         if self.joint:  # the expectation over the process's weights is exact
             nll = nll + self.process(features)[1] / (2 * noise.square())
             kl = kl + self.process_scale * self.process.kl()
-        return nll.sum(1).mean() + kl
+        return nll.sum(-1).mean() + kl

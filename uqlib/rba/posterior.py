@@ -1,9 +1,8 @@
 """Variational posteriors, with one draw of noise and one KL term for all of a model's weights."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -12,26 +11,24 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Beta
 
-_drawn: ContextVar[Mapping[nn.Module, Tensor] | None] = ContextVar("drawn", default=None)
+from ..losses import widened
+from .draws import fixed, fixed_value
+
+#: Where a hierarchical prior's spread starts: about that of a freshly initialised layer's weights.
+_STARTING_PRIOR_SD = 0.2
 
 
-class _Posterior(nn.Module):
-    def forward(self) -> Tensor:
-        """The value that :func:`draw` has fixed, or else a fresh, reparameterised sample."""
-        value = (_drawn.get() or {}).get(self)
-        return Joint(self).sample()[self] if value is None else value
-
-
-class GaussianPosterior(_Posterior):
+class GaussianPosterior(nn.Module):
     """A mean-field Gaussian over a tensor of weights: w = μ + σ ε (Eq. 7–9).
 
     Parameters
     ----------
     mean
         The starting means, in the shape of the weights.
-    prior_mean, prior_sd
-        Of every entry's Gaussian prior (Eq. 1–5). With ``prior_sd=None`` it is hierarchical (Eq.
-        6), and its spread is learned.
+    prior_mean
+        The mean of each weight's Gaussian prior (Eq. 1–5).
+    prior_sd
+        That prior's spread. With ``None`` it is hierarchical (Eq. 6), and the spread is learned.
 
     Examples
     --------
@@ -55,23 +52,31 @@ class GaussianPosterior(_Posterior):
         self.log_sd = nn.Parameter(torch.full_like(mean, math.log(sd)))
         self.register_buffer("prior_mean", (torch.zeros_like(mean) + prior_mean).flatten())
         if prior_sd is None:
-            self.log_prior_sd = nn.Parameter(mean.new_full((1,), math.log(0.2)))
+            self.log_prior_sd = nn.Parameter(mean.new_full((1,), math.log(_STARTING_PRIOR_SD)))
         else:
             self.register_buffer("log_prior_sd", mean.new_full((1,), math.log(prior_sd)))
 
     @property
     def variance(self) -> Tensor:
         """σ², for each weight."""
-        return (2 * self.log_sd).exp()
+        return (2 * widened(self.log_sd)).exp()
+
+    def forward(self) -> Tensor:
+        """The value that :func:`draw` has fixed, or else a fresh, reparameterised sample."""
+        if (value := fixed_value(self)) is not None:
+            return value
+        return torch.addcmul(self.mean, self.log_sd.exp(), torch.randn_like(self.mean))
 
 
-class BetaPosterior(_Posterior):
+class BetaPosterior(nn.Module):
     """A Beta posterior over one weight between 0 and 1, with a Beta prior (Eq. 46, 47).
 
     Parameters
     ----------
-    start, prior
-        The two counts of the starting posterior, and of the prior.
+    start
+        The two counts of the starting posterior.
+    prior
+        The two counts of the prior.
     """
 
     prior: Tensor
@@ -84,7 +89,15 @@ class BetaPosterior(_Posterior):
     @property
     def distribution(self) -> Beta:
         """The posterior."""
-        return _beta(self.log_counts.exp())
+        return _beta(widened(self.log_counts).exp())
+
+    def forward(self) -> Tensor:
+        """The value that :func:`draw` has fixed, or else a fresh, reparameterised sample."""
+        if (value := fixed_value(self)) is not None:
+            return value
+        # A ratio of Gamma variables is Beta. Unlike Beta.rsample, it works under torch.func.
+        gammas = torch._standard_gamma(widened(self.log_counts).exp())
+        return (gammas[0] / gammas.sum()).to(self.log_counts.dtype)
 
 
 def _beta(counts: Tensor) -> Beta:
@@ -103,71 +116,74 @@ class Joint:
     """All of a module's posteriors as one vector. They are independent (Eq. 51, 54, 55)."""
 
     def __init__(self, module: nn.Module):
-        parts = list(module.modules())
-        self.gaussians = [part for part in parts if isinstance(part, GaussianPosterior)]
-        self.betas = [part for part in parts if isinstance(part, BetaPosterior)]
+        layers = list(module.modules())
+        self.gaussians = [layer for layer in layers if isinstance(layer, GaussianPosterior)]
+        self.betas = [layer for layer in layers if isinstance(layer, BetaPosterior)]
         if not self.gaussians and not self.betas:
             raise ValueError(f"{type(module).__name__} has no Bayesian layer. Use uqlib.rba's.")
-        self.sizes = tuple(part.mean.numel() for part in self.gaussians)
+        self.sizes = tuple(gaussian.mean.numel() for gaussian in self.gaussians)
         if self.gaussians:
-            self.mean = torch.cat([part.mean.flatten() for part in self.gaussians])
-            self.log_sd = torch.cat([part.log_sd.flatten() for part in self.gaussians])
+            self.mean = self._concatenated("mean")
+            self.log_sd = self._concatenated("log_sd")
             self.sd = self.log_sd.exp()
         if self.betas:
-            self.counts = torch.stack([part.log_counts for part in self.betas]).exp()
+            self.counts = widened(torch.stack([beta.log_counts for beta in self.betas])).exp()
+
+    def _concatenated(self, name: str) -> Tensor:
+        return widened(torch.cat([getattr(layer, name).flatten() for layer in self.gaussians]))
 
     def sample(self, seed: int | None = None, mean: bool = False) -> dict[nn.Module, Tensor]:
         """A value for each posterior. A seed gives the same one on every device."""
         values: dict[nn.Module, Tensor] = {}
-        source: Any = None if seed is None else np.random.default_rng(seed)
+        rng = None if seed is None else np.random.default_rng(seed)
         if self.gaussians:
-            flat = self.mean
-            if not mean and source:
-                flat = flat + self.sd * flat.new_tensor(source.standard_normal(len(flat)))
+            weights = self.mean
+            if not mean and rng:
+                weights = weights + self.sd * weights.new_tensor(rng.standard_normal(len(weights)))
             elif not mean:
-                flat = torch.addcmul(flat, self.sd, torch.randn_like(flat))
-            for part, value in zip(self.gaussians, flat.split(self.sizes)):
-                values[part] = value.view_as(part.mean)
+                weights = torch.addcmul(weights, self.sd, torch.randn_like(weights))
+            for gaussian, value in zip(self.gaussians, weights.split(self.sizes)):
+                like = gaussian.mean
+                values[gaussian] = value.view_as(like).to(like.dtype)
         if self.betas:
             if mean:
                 weights = _beta(self.counts).mean
-            elif source:
-                weights = self.counts.new_tensor(source.beta(*self.counts.T.tolist()))
+            elif rng:
+                weights = self.counts.new_tensor(rng.beta(*self.counts.T.tolist()))
             else:
                 weights = _beta(self.counts).rsample()
-            values.update(zip(self.betas, weights.unbind()))
+            for beta, value in zip(self.betas, weights.unbind()):
+                values[beta] = value.to(beta.log_counts.dtype)
         return values
+
+    def _gaussian_kl(self) -> Tensor:
+        log_prior_sd = self._concatenated("log_prior_sd")
+        if torch.compiler.is_compiling():  # a traced tensor must stay out of the cache
+            log_prior_sd = torch.cat([sd.expand(n) for sd, n in zip(log_prior_sd, self.sizes)])
+        else:
+            log_prior_sd = log_prior_sd.index_select(0, _owners(self.sizes, log_prior_sd.device))
+        offset = self.mean - self._concatenated("prior_mean")
+        ratio = (offset * offset + self.sd * self.sd) * (-2 * log_prior_sd).exp()
+        return (log_prior_sd - self.log_sd + 0.5 * (ratio - 1)).sum()
 
     def kl(self) -> Tensor:
         """KL(posterior ‖ prior), summed over every weight (Eq. 29, 53)."""
-        total: Any = 0
-        if self.gaussians:
-            log_prior = torch.cat([part.log_prior_sd for part in self.gaussians])
-            log_prior = log_prior.index_select(0, _owners(self.sizes, log_prior.device))
-            offset = self.mean - torch.cat([part.prior_mean for part in self.gaussians])
-            ratio = (offset * offset + self.sd * self.sd) * (-2 * log_prior).exp()
-            total = (log_prior - self.log_sd + 0.5 * (ratio - 1)).sum()
+        total: Any = self._gaussian_kl() if self.gaussians else 0
         if self.betas:
-            own, prior = self.counts, torch.stack([part.prior for part in self.betas])
-            expected_log = own.digamma() - own.sum(1, keepdim=True).digamma()
-            total = total + (prior.lgamma() - own.lgamma() + (own - prior) * expected_log).sum()
-            total = total + (own.sum(1).lgamma() - prior.sum(1).lgamma()).sum()
+            counts, prior = self.counts, widened(torch.stack([beta.prior for beta in self.betas]))
+            expected_log = counts.digamma() - counts.sum(1, keepdim=True).digamma()
+            by_count = prior.lgamma() - counts.lgamma() + (counts - prior) * expected_log
+            total = total + by_count.sum()
+            total = total + (counts.sum(1).lgamma() - prior.sum(1).lgamma()).sum()
         return total
-
-
-@contextmanager
-def fixed(values: Mapping[nn.Module, Tensor]) -> Iterator[None]:
-    """Inside the block, each of these posteriors gives its value and does not sample."""
-    token = _drawn.set({**(_drawn.get() or {}), **values})
-    try:
-        yield
-    finally:
-        _drawn.reset(token)
 
 
 @contextmanager
 def draw(module: nn.Module, seed: int | None = None, mean: bool = False) -> Iterator[Joint]:
     """Fix one sample of all the module's weights, or their means, inside the block.
+
+    The draw holds in this thread alone. A compiled module follows it, and ``torch.export`` keeps
+    its weights. With activation checkpointing, put the draw inside the checkpointed function.
 
     Parameters
     ----------
@@ -189,5 +205,5 @@ def draw(module: nn.Module, seed: int | None = None, mean: bool = False) -> Iter
 
 
 def kl_divergence(module: nn.Module) -> Tensor:
-    """KL(posterior ‖ prior) of every Bayesian weight in ``module``."""
+    """KL(posterior ‖ prior) of every Bayesian weight in ``module``. A shared one counts once."""
     return Joint(module).kl()
