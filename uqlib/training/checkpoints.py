@@ -23,8 +23,8 @@ def signature(module: nn.Module, data: Sequence[Tensor], *settings: Any) -> str:
     """A hash of what defines a run: the untrained module, the data and the settings."""
     plain = (bool, int, float, str)
     options = [
-        {k: v for k, v in vars(part).items() if isinstance(v, plain) and k != "training"}
-        for part in module.modules()
+        {k: v for k, v in vars(layer).items() if isinstance(v, plain) and k != "training"}
+        for layer in module.modules()
     ]
     digest = hashlib.sha256(to_json([repr(module), options, settings]).encode())
     for tensor in (*module.parameters(), *module.buffers(), *data):
@@ -83,8 +83,8 @@ class Checkpoint:
             )
         members.module.load_state_dict(state["weights"])
         members.best, members.steps = state["best"], state["steps"]
-        for own, saved in zip(self.moments, state["moments"]):
-            own.copy_(saved)
+        for moment, saved in zip(self.moments, state["moments"]):
+            moment.copy_(saved)
         members.shufflers[0].bit_generator.state = state["order"]
         torch.set_rng_state(state["cpu"])
         if members.device.type == "cuda" and state["cuda"] is not None:

@@ -22,10 +22,13 @@ _PLAIN = (nn.Sequential, nn.Identity, nn.GELU, nn.Dropout)
 
 def can_replay(module: nn.Module, device: torch.device) -> bool:
     """Whether the module's step may be recorded."""
-    parts = list(module.modules())
-    own = all(type(part).__module__.startswith("uqlib.") or type(part) in _PLAIN for part in parts)
-    wanted = device.type == "cuda" and takes_fast_steps(device)
-    return wanted and own and all(map(is_untouched, parts))
+    if device.type != "cuda" or not takes_fast_steps(device):
+        return False
+    return all(
+        (type(layer).__module__.startswith("uqlib.") or type(layer) in _PLAIN)
+        and is_untouched(layer)
+        for layer in module.modules()
+    )
 
 
 @cache
@@ -41,8 +44,8 @@ class Replay:
         self.device, self.calls, self.graph = inputs[0].device, 0, torch.cuda.CUDAGraph()
 
     def __call__(self, function: Callable[..., None], *inputs: Tensor) -> None:
-        for own, given in zip(self.inputs, inputs):
-            own.copy_(given)
+        for recorded, given in zip(self.inputs, inputs):
+            recorded.copy_(given)
         self.calls += 1
         if self.calls <= WARM_UP + 1:
             main, side = torch.cuda.current_stream(self.device), _side_stream(self.device)

@@ -2,8 +2,10 @@
 
 Parameters
 ----------
-name, device
-    A PyTorch device, such as ``"cpu"`` or ``"cuda"``.
+name
+    ``"auto"``, ``"cpu"``, or a CUDA device such as ``"cuda"`` or ``"cuda:1"``.
+device
+    A CUDA device whose generator is to be seeded too, or the CPU.
 work
     The multiplications in one forward step.
 seed
@@ -15,18 +17,24 @@ wanted
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, wraps
 from typing import Any, NamedTuple
 
 import torch
 
-#: Members train in groups of at most this many weights, and of 4 to 25 members, so that a
-#: group's weights, activations and Adam state stay in the cache for a whole epoch.
+from ..networks.precision import without_autocast
+
+#: Members train in groups of at most this many weights, so that a group's weights, activations
+#: and Adam state stay in the cache for a whole epoch.
 GROUP_WEIGHTS = 1_000_000
+#: Smaller groups would not spread a step's overhead, and larger ones gain no more.
+_SMALLEST_GROUP, _LARGEST_GROUP = 4, 25
+#: More workers would only queue for the interpreter.
+_MOST_WORKERS = 4
 #: The multiplications in a forward step that repay a worker of their own, and that repay
 #: oneDNN and several threads. Below them, overhead outweighs the arithmetic.
 WORKER_WORK, LARGE_WORK = 14_000_000, 3_000_000
@@ -37,9 +45,37 @@ GPU_WORK = 20_000_000
 _default: ContextVar[str | None] = ContextVar("device", default=None)
 
 
+def _call_on(name: str, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
+    with default_device(name):
+        return function(*args, **kwargs)
+
+
+@cache
+def _send_default_with_joblib_tasks() -> None:
+    """joblib has no hook for this, and reuses its workers, so each task must bring the device."""
+    from joblib import Parallel
+
+    dispatch = Parallel.__call__
+
+    @wraps(dispatch)
+    def dispatch_on_device(parallel: Parallel, iterable: Iterable) -> Any:
+        if name := _default.get():
+            iterable = ((_call_on, (name, task, *args), kwargs) for task, args, kwargs in iterable)
+        return dispatch(parallel, iterable)
+
+    Parallel.__call__ = dispatch_on_device
+
+
 @contextmanager
 def default_device(name: str) -> Iterator[None]:
-    """Make ``device="auto"`` mean ``name`` inside the block."""
+    """Make ``device="auto"`` mean ``name`` inside the block.
+
+    That includes every task that the block gives to joblib, in threads or processes, as
+    scikit-learn's ``n_jobs`` and ``runs.Lab.grid`` do. To that end the first call wraps
+    ``joblib.Parallel``, which outside a block behaves as before. A thread or process that you
+    start in another way is not reached: set the variable ``UQLIB_DEVICE`` for those.
+    """
+    _send_default_with_joblib_tasks()
     token = _default.set(name)
     try:
         yield
@@ -52,6 +88,7 @@ def resolve_device(name: str | torch.device = "auto", work: float = math.inf) ->
 
     ``"auto"`` is what :func:`default_device` or the variable ``UQLIB_DEVICE`` says. Failing those
     it is CUDA, if that is there and a step's ``work`` is at least ``GPU_WORK`` multiplications.
+    Devices other than the CPU and CUDA, such as ``"mps"`` and ``"xpu"``, are refused.
     """
     if name == "auto":
         name = _default.get() or os.environ.get("UQLIB_DEVICE") or "auto"
@@ -61,6 +98,11 @@ def resolve_device(name: str | torch.device = "auto", work: float = math.inf) ->
         device = torch.device(name)
     except (RuntimeError, TypeError):
         raise ValueError(f"Unknown device {name!r}. Use 'auto', 'cpu' or 'cuda'.") from None
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(
+            f"uqlib trains on 'cpu' and 'cuda', not on {name!r}: some of its models need float64 "
+            "and solvers that other devices may lack. Use device='cpu'."
+        )
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError("PyTorch finds no CUDA device here. Use device='auto' or 'cpu'.")
     return device
@@ -85,11 +127,16 @@ def seeded(seed: int, device: str | torch.device = "cpu") -> Iterator[None]:
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """PyTorch's own defaults inside the block, whatever the caller has set for other work."""
+    """float32 on the CPU by default, with no autocast or inference mode, inside the block.
+
+    The caller may have set any of these for other work. The process-wide switches for TF32 stay.
+    """
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
+    # A device's context slows every operation, so it is entered only if it changes something.
+    on_cpu = nullcontext() if torch.empty(0).is_cpu else torch.device("cpu")
     try:
-        with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        with on_cpu, torch.inference_mode(False), without_autocast("cpu"), without_autocast("cuda"):
             yield
     finally:
         torch.set_default_dtype(before)
@@ -149,12 +196,12 @@ def share_out(members: int, weights: int, batch_size: int) -> Plan:
     """The plan on a CPU.
 
     A group on each core beats every core on each small operation, since much of a step is
-    serial. More than four workers would only queue for the interpreter.
+    serial.
     """
     cores, work = torch.get_num_threads(), members * weights * batch_size
-    workers = max(1, min(cores, 4, members, work // WORKER_WORK))
-    most = min(max(GROUP_WEIGHTS // weights, 4), 25)
-    groups = min(members, workers * math.ceil(members / most / workers))
+    workers = max(1, min(cores, _MOST_WORKERS, members, work // WORKER_WORK))
+    group_size = min(max(GROUP_WEIGHTS // weights, _SMALLEST_GROUP), _LARGEST_GROUP)
+    groups = min(members, workers * math.ceil(members / group_size / workers))
     large = work > LARGE_WORK
     return Plan(groups, workers, cores // workers if large else 1, large)
 

@@ -19,6 +19,13 @@ from .checkpoints import Checkpoint, signature
 from .hardware import resolve_device, seeded
 from .members import Members
 
+#: A cycle is validated at least this often, so that the kept epoch is near the best step.
+_VALIDATIONS = 30
+#: The share of a cycle's steps in which the rate climbs, as is usual for one cycle.
+_WARM_UP = 0.1
+#: About this many training rows are scored before and after training, to notice a blow-up.
+_CHECKED_ROWS = 256
+
 
 class DivergenceError(FloatingPointError, ValueError):
     """Training blew up."""
@@ -32,8 +39,10 @@ class Schedule:
     ----------
     max_epochs
         The most epochs to train for.
-    batch_size, learning_rate
-        The rows in a step, and Adam's rate at its highest.
+    batch_size
+        The rows in a step.
+    learning_rate
+        Adam's rate at its highest.
     patience
         Epochs without a better validation loss before a member stops; ``None`` never stops early.
     weight_decay
@@ -49,7 +58,7 @@ class Schedule:
     learning_rate: float = 1e-3
     weight_decay: float = 0.0
     shape: Literal["constant", "one_cycle"] = "constant"
-    passes: int = 1  #: over the rows in each epoch; more spare a small table its validations
+    passes: int = 1  #: over the rows in each epoch; more spare a small data set its validations
     average: bool = False  #: validate and keep a running average of the weights, which is steadier
 
     def __post_init__(self) -> None:
@@ -67,13 +76,15 @@ class Schedule:
 
         Parameters
         ----------
-        steps, rows
-            About how many steps to take, and the number of training rows.
+        steps
+            About how many steps to take.
+        rows
+            The number of training rows.
         decay
             The ``weight_decay``.
         """
         batch_size = min(batch_size, rows)
-        passes = max(1, steps // 30 * batch_size // rows)
+        passes = max(1, steps // _VALIDATIONS * batch_size // rows)
         epochs = max(1, round(steps / math.ceil(passes * rows / batch_size)))
         return cls(epochs, None, batch_size, learning_rate, decay, "one_cycle", passes)
 
@@ -82,14 +93,16 @@ class Schedule:
 
         Parameters
         ----------
-        epoch, steps
-            Its number, from 0, and the steps in it.
+        epoch
+            Its number, from 0.
+        steps
+            The steps in each epoch.
         """
         if self.shape == "constant":
             return [self.learning_rate] * steps
         done = (epoch * steps + np.arange(steps) + 0.5) / (self.max_epochs * steps)
-        falling = (1 + np.cos(np.pi * (done - 0.1) / 0.9)) / 2
-        return (self.learning_rate * np.where(done < 0.1, done / 0.1, falling)).tolist()
+        falling = (1 + np.cos(np.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
+        return (self.learning_rate * np.where(done < _WARM_UP, done / _WARM_UP, falling)).tolist()
 
 
 @dataclass
@@ -159,22 +172,29 @@ def train(
 
     Parameters
     ----------
-    module, schedule
-        What to train, and how.
+    module
+        What to train.
     data
-        Tensors with one row for each example, such as ``(x, y)``.
-    rows, validation_rows
-        Row numbers, (rows,) for all members or (members, rows). By default every row that does
-        not validate trains.
+        Tensors with one row for each example, such as ``(x, y)``. For a ``DataLoader``, write a
+        loop of your own.
+    schedule
+        How to train it.
+    rows
+        The numbers of the training rows, (rows,) for all members or (members, rows). By default
+        every row that does not validate trains.
+    validation_rows
+        The numbers of the rows that choose the best epoch, in either of those shapes.
     seeds
         One for each member. They order the batches. The first also seeds PyTorch's global
         generator for the module's use; its state is restored afterwards.
     device
         ``"auto"`` is CUDA whenever it is there, since your code goes on to use the module.
-    checkpoint, checkpoint_seconds
-        A file for the state. It is written at the end, and after any epoch that ends this long
-        after the last write. The same call, on the same untrained module, goes on from there,
-        and on one CPU ends as an unbroken run would. It is for one network, not a stack.
+    checkpoint
+        A file for the state, which is written at the end. The same call, on the same untrained
+        module, goes on from there, and on one CPU ends as an unbroken run would. It is for one
+        network, not a stack.
+    checkpoint_seconds
+        The file is also written after any epoch that ends this long after the last write.
     restore_best
         If false, a member ends with the weights of the epoch at which it stopped.
     verbose
@@ -188,14 +208,21 @@ def train(
     >>> train(five, (x[:, None], x**2), Schedule(max_epochs=3)).training.shape
     (5, 3)
     """
+    if not isinstance(data, (Sequence, Tensor)) or not all(map(torch.is_tensor, data)):
+        raise TypeError(
+            "train takes a tuple of tensors with one row for each example, such as (x, y), and "
+            f"makes its own batches. This {type(data).__name__} is not one. Convert arrays with "
+            "torch.as_tensor; for a DataLoader, call the module in a loop of your own."
+        )
     device = resolve_device(device)
-    count, size = module.members if isinstance(module, Stacked) else 1, len(data[0])
+    count = module.members if isinstance(module, Stacked) else 1
+    size = len(data[0])
     seeds = range(count) if seeds is None else seeds
     if len(seeds) != count or any(len(tensor) != size for tensor in data):
         raise ValueError(f"Give {count} seeds, one per member, and data tensors of equal length.")
     held_out = _row_numbers(validation_rows, count, size)
     if rows is None:
-        rows = np.stack([np.setdiff1d(np.arange(size), own) for own in held_out])
+        rows = np.stack([np.setdiff1d(np.arange(size), excluded) for excluded in held_out])
     trained_on = _row_numbers(rows, count, size)
     if not trained_on.size:
         raise ValueError("No row is left to train on. Give more rows, or validate on fewer.")
@@ -214,7 +241,7 @@ def train(
         members = Members(
             module.to(device), on_device, seeds, schedule.batch_size, schedule.average
         )
-        sample = trained_on[:, :: max(1, trained_on.shape[1] // 256)]
+        sample = trained_on[:, :: max(1, trained_on.shape[1] // _CHECKED_ROWS)]
         untrained = members.evaluate(sample)
         saved, finished, written = None, [], time.monotonic()
         if checkpoint is not None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..distributions.base import Array
+from ..losses import widened
 from ..networks.stack import Stacked, generator, select
 from .graphs import Replay, can_replay
 from .hardware import Plan, fast_products, in_threads, share_out
@@ -17,6 +18,14 @@ from .steps import Adam, gradients_of, member_losses, trainable
 
 #: About this many rows are gathered or evaluated at once, counted over a group's members.
 CHUNK_ROWS = 4096
+#: A GPU evaluates this many times more rows at once, since its cost is in launching kernels.
+_GPU_CHUNK_FACTOR = 32
+#: Step t moves an average by 9/(t + 9), so that it remembers about the last tenth of the steps.
+_AVERAGE_DECAY = 9
+
+
+def _copied_state(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in module.state_dict().items()}
 
 
 class _Group:
@@ -26,7 +35,8 @@ class _Group:
         self.ids, self.module, self.moments = ids, module, moments
         weights = trainable(module)
         self.gradients, self.adam = gradients_of(module, len(ids)), Adam(weights, moments)
-        self.averages, self.total = moments[2 * len(weights) :], weights[0].new_zeros(len(ids))
+        self.averages = moments[2 * len(weights) :]
+        self.total = widened(weights[0].new_zeros(len(ids)))
         self.row_axis = int(isinstance(module, Stacked))
         self.replays: dict[int, Replay] = {}
 
@@ -57,7 +67,7 @@ class Members:
         self.plan = Plan(groups=1, workers=1, threads=torch.get_num_threads())
         self.steps = 0
         # A stack's own weights hold the best so far, while copies of them train.
-        self.best = {} if self.stacked else {k: v.clone() for k, v in module.state_dict().items()}
+        self.best = {} if self.stacked else _copied_state(module)
         moments = [torch.zeros_like(weight) for weight in trainable(module) * (2 + average)]
         self.groups = [_Group(np.arange(len(seeds)), module, moments)]
         self._regroup(np.ones(len(seeds), bool))
@@ -78,18 +88,19 @@ class Members:
         if not self.stacked or not places.size:
             self.groups = old if places.size else []
             return
-        state = [torch.cat(p) for p in zip(*(trainable(g.module) + g.moments for g in old))]
+        by_group = [trainable(group.module) + group.moments for group in old]
+        state = [torch.cat(tensors) for tensors in zip(*by_group)]
         split = len(trainable(self.module))
         if self.device.type == "cpu":
             size = sum(weight[0].numel() for weight in state[:split])
             self.plan = share_out(len(places), size, self.batch_size)
         self.groups = []
-        for part in np.array_split(places, self.plan.groups):
-            module = select(self.module, ids[part].tolist())
-            rows = [tensor.detach()[part] for tensor in state]
+        for chosen in np.array_split(places, self.plan.groups):
+            module = select(self.module, ids[chosen].tolist())
+            rows = [tensor.detach()[chosen] for tensor in state]
             for weight, value in zip(trainable(module), rows):
                 weight.data = value
-            self.groups.append(_Group(ids[part], module, rows[split:]))
+            self.groups.append(_Group(ids[chosen], module, rows[split:]))
 
     def _batch(self, rows: Tensor) -> list[Tensor]:
         flat, shape = rows.reshape(-1), rows.shape if self.stacked else rows.shape[1:]
@@ -128,21 +139,23 @@ class Members:
         """
         order = np.stack([self.shufflers[i].permutation(rows[i]) for i in group.ids])
         places = torch.from_numpy(order).to(self.device)
-        # Polynomial decay: an average remembers about the last tenth of the steps.
-        numbers = [(rate, 9 / (step + 9)) for step, rate in enumerate(rates, self.steps)]
+        rates_and_shares = [
+            (rate, _AVERAGE_DECAY / (step + _AVERAGE_DECAY))
+            for step, rate in enumerate(rates, self.steps)
+        ]
         group.module.train()
         group.adam.clock.fill_(self.steps)
         group.total.zero_()
         if can_replay(group.module, self.device):
             step = partial(self._step_on_device, group, decay)
-            sent = torch.tensor(numbers, dtype=torch.float32, device=self.device)
-            for batch_rows, own in zip(places.split(self.batch_size, 1), sent):
+            sent = torch.tensor(rates_and_shares, dtype=torch.float32, device=self.device)
+            for batch_rows, numbers in zip(places.split(self.batch_size, 1), sent):
                 if (size := batch_rows.shape[1]) not in group.replays:
-                    group.replays[size] = Replay(batch_rows, own)
-                group.replays[size](step, batch_rows, own)
+                    group.replays[size] = Replay(batch_rows, numbers)
+                group.replays[size](step, batch_rows, numbers)
                 yield group.total
         else:
-            for batch, (rate, share) in zip(self._batches(places), numbers):
+            for batch, (rate, share) in zip(self._batches(places), rates_and_shares):
                 group.step(batch, decay, rate, share)
                 yield group.total
 
@@ -169,9 +182,10 @@ class Members:
         """Each member's mean loss on its ``rows``, in evaluation mode and in chunks."""
         if not rows.size:
             return np.full(len(self.shufflers), np.nan)
-        totals, most = [], CHUNK_ROWS * (1 if self.device.type == "cpu" else 32)
+        totals = []
+        chunk_rows = CHUNK_ROWS * (1 if self.device.type == "cpu" else _GPU_CHUNK_FACTOR)
         for group in self.groups:
-            size = max(self.batch_size, most // len(group.ids) if self.stacked else 0)
+            size = max(self.batch_size, chunk_rows // len(group.ids) if self.stacked else 0)
             chunks = torch.from_numpy(rows[group.ids]).to(self.device).split(size, 1)
             loss = partial(member_losses, group.module.eval(), len(group.ids))
             with fast_products(self.plan.large):
@@ -189,7 +203,7 @@ class Members:
                 for best, weight in zip(self.module.parameters(), group.module.parameters()):
                     best.index_copy_(0, ids, weight.index_select(0, places))
             elif chosen.size:
-                self.best = {k: v.clone() for k, v in self.module.state_dict().items()}
+                self.best = _copied_state(self.module)
 
     def restore(self) -> None:
         """Give the module every member's best weights, ready to be evaluated."""

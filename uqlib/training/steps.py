@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from ..losses import widened
 from ..networks.backprop import is_exact_for, written_out
 from .hardware import takes_fast_steps
 
@@ -21,13 +22,14 @@ def trainable(module: nn.Module) -> list[Tensor]:
 
 def member_losses(module: nn.Module, members: int, *batch: Tensor) -> Tensor:
     """The module's loss on a batch, (members,)."""
+    torch.clear_autocast_cache()  # under autocast it would hold the weights of the first step
     loss = module(*batch)
     if loss.numel() != members:
         raise ValueError(
             f"The module must return one loss for each of its {members} members, and "
             f"returned shape {tuple(loss.shape)}. Take the mean over the batch."
         )
-    return loss.reshape(-1)
+    return widened(loss).reshape(-1)
 
 
 def by_autograd(module: nn.Module, members: int, *batch: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -36,8 +38,10 @@ def by_autograd(module: nn.Module, members: int, *batch: Tensor) -> tuple[Tensor
     gradients = torch.autograd.grad(loss.sum(), weights, materialize_grads=True)
     # Adam's kernel reads memory in order, so a gradient must be laid out as its weight.
     return loss.detach(), [
-        g if g.stride() == w.stride() else torch.empty_like(w).copy_(g)
-        for g, w in zip(gradients, weights)
+        gradient
+        if gradient.stride() == weight.stride()
+        else torch.empty_like(weight).copy_(gradient)
+        for gradient, weight in zip(gradients, weights)
     ]
 
 
