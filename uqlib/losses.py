@@ -32,9 +32,9 @@ form
     ``"exact"``, or ``"published"`` for the likelihood that the authors use.
 """
 
-import functools
 import math
 from collections.abc import Callable
+from functools import wraps
 from itertools import combinations
 from typing import Any, Literal, ParamSpec
 
@@ -77,10 +77,10 @@ def on_known_targets(formula: Callable[..., Tensor], y: Any, *args: Any, **kwarg
     return loss if filled is y else loss.where(filled == y, math.nan)
 
 
-def _guarded(formula: Callable[_P, Tensor]) -> "functools._Wrapped[_P, Tensor, _P, Tensor]":
-    """Sends each call through :func:`on_known_targets`. The bare formula is ``__wrapped__``."""
+def _guarded(formula: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
+    """Sends each call through :func:`on_known_targets`."""
 
-    @functools.wraps(formula)
+    @wraps(formula)
     def loss(*args: _P.args, **kwargs: _P.kwargs) -> Tensor:
         return on_known_targets(formula, *args, **kwargs)
 

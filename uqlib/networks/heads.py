@@ -21,6 +21,7 @@ form
 
 import warnings
 from collections.abc import Sequence
+from inspect import unwrap
 from typing import Literal
 
 import numpy as np
@@ -47,6 +48,15 @@ from .precision import ExactBuffers, without_autocast
 _FLOOR = 1e-6
 #: Damps the tilted head's correction to each gap, so that it learns the common scale first.
 _SHAPE_GAIN = 0.3
+
+# The bare formulas: a head guards against missing targets once, for all its terms and levels.
+_asymmetric_laplace_nll = unwrap(losses.asymmetric_laplace_nll)
+_evidential_nll = unwrap(losses.evidential_nll)
+_evidential_quantile_nll = unwrap(losses.evidential_quantile_nll)
+_evidential_quantile_regularizer = unwrap(losses.evidential_quantile_regularizer)
+_evidential_regularizer = unwrap(losses.evidential_regularizer)
+_gaussian_nll = unwrap(losses.gaussian_nll)
+_tilted = unwrap(losses.tilted)
 
 
 def _positive(raw: Tensor) -> Tensor:
@@ -194,7 +204,7 @@ class GaussianHead(Head):
         return mu, _positive(sigma)
 
     def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
-        return losses.gaussian_nll.__wrapped__(y, *self.forward(raw))
+        return _gaussian_nll(y, *self.forward(raw))
 
     def _distribution(self, *parameters: Array) -> GaussianMixture:
         mu, sigma = parameters
@@ -218,7 +228,7 @@ class LaplaceQuantileHead(QuantileHead):
 
     def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         mu, sigma = self.forward(raw)
-        nll = losses.asymmetric_laplace_nll.__wrapped__(y[..., None], mu, sigma, self.q.to(mu))
+        nll = _asymmetric_laplace_nll(y[..., None], mu, sigma, self.q.to(mu))
         return nll.sum(-1)
 
     def _distribution(self, *parameters: Array) -> LaplaceQuantiles:
@@ -257,7 +267,7 @@ class TiltedHead(QuantileHead):
 
     def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         quantiles = self.forward(raw)[0]
-        return losses.tilted.__wrapped__(y[..., None], quantiles, self.q.to(quantiles)).sum(-1)
+        return _tilted(y[..., None], quantiles, self.q.to(quantiles)).sum(-1)
 
     def _distribution(self, *parameters: Array) -> QuantileGrid:
         (quantiles,) = parameters
@@ -282,8 +292,8 @@ class EvidentialHead(Head):
 
     def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         gamma, nu, alpha, beta = self.forward(raw)
-        penalty = losses.evidential_regularizer.__wrapped__(y, gamma, nu, alpha)
-        nll = losses.evidential_nll.__wrapped__(y, gamma, nu, alpha, beta)
+        penalty = _evidential_regularizer(y, gamma, nu, alpha)
+        nll = _evidential_nll(y, gamma, nu, alpha, beta)
         return nll + self.regularization * penalty
 
     def _distribution(self, *parameters: Array) -> NormalInverseGamma:
@@ -313,8 +323,8 @@ class EvidentialQuantileHead(QuantileHead):
     def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         gamma, nu, alpha, beta = self.forward(raw)
         arguments = (y[..., None], gamma, nu, alpha, beta, self.q.to(gamma))
-        penalty = losses.evidential_quantile_regularizer.__wrapped__(*arguments)
-        nll = losses.evidential_quantile_nll.__wrapped__(*arguments, self.form)
+        penalty = _evidential_quantile_regularizer(*arguments)
+        nll = _evidential_quantile_nll(*arguments, self.form)
         return torch.add(nll, penalty, alpha=self.regularization).sum(-1)
 
     def _distribution(self, *parameters: Array) -> EvidentialQuantiles:

@@ -7,18 +7,21 @@ from torch import Tensor, nn
 
 from ..losses import widened
 from ..networks.precision import without_autocast
+from .draws import fixed_value
 from .feedforward import BayesianFeedForward, BayesianLayerNorm, BayesianLinear, Moments
-from .masks import masked_softmax, without_padding
+from .masks import given_masks, masked_softmax, without_padding
 from .posterior import BetaPosterior, GaussianPosterior
 
 #: Where σ_f² and σ_n² start. Near 1, σ_f² would let the softmax be only almost uniform.
 _STARTING_SIGNAL, _STARTING_NOISE = 4.5, 0.1
 
 
-def _closeness(q: Tensor, k: Tensor) -> Tensor:
-    """−‖q_i − k_j‖²/2 for every pair, by one matrix product."""
-    half_q, half_k = 0.5 * (q * q).sum(-1), 0.5 * (k * k).sum(-1)
-    return q @ k.mT - half_q[..., None] - half_k[..., None, :]
+def _closeness(q: Tensor, k: Tensor, offset: Tensor | float = 0) -> Tensor:
+    """offset − ‖q_i − k_j‖²/2 for every pair. Only one (tokens, tokens) tensor is made."""
+    of_q = offset - 0.5 * (q * q).sum(-1, keepdim=True)
+    of_k = -0.5 * (k * k).sum(-1, keepdim=True)
+    with without_autocast(q.device.type):  # a distance is a small difference of large terms
+        return (q @ k.mT).add_(of_q).add_(of_k.mT)
 
 
 def _weighted_distance(q: Tensor, k: Tensor, weight: Tensor) -> Tensor:
@@ -27,13 +30,9 @@ def _weighted_distance(q: Tensor, k: Tensor, weight: Tensor) -> Tensor:
     return products + (weight * q * q).sum(-1, keepdim=True)
 
 
-def _by_kernel_parameter(values: Tensor, q: Tensor) -> tuple[Tensor, ...]:
-    """(3, heads) to ℓ, σ_f² and σ_n², each shaped to broadcast against the scores."""
-    return values.view(3, -1, *[1] * (q.ndim - 1)).unbind()
-
-
-def _identity(q: Tensor) -> Tensor:
-    return torch.eye(q.shape[-2], dtype=q.dtype, device=q.device)
+def _by_kernel_parameter(values: Tensor, qkv: Tensor) -> Tensor:
+    """(3, heads), for ℓ, σ_f² and σ_n², with more axes so that each broadcasts over the scores."""
+    return widened(values).view(3, -1, *[1] * (qkv.ndim - 2))
 
 
 def _heads_joined(by_head: Tensor) -> Tensor:
@@ -64,30 +63,36 @@ class RBFAttention(nn.Module):
         start = kernel.log()[:, None].repeat(1, n_heads)
         self.log_kernel = GaussianPosterior(start, sd, prior_mean=start, prior_sd=1.0)
 
-    def _by_head(self, projected: Tensor) -> tuple[Tensor, ...]:
-        """Queries, keys and values, each (heads, ..., tokens, size), in at least float32."""
+    def _by_head(self, projected: Tensor) -> Tensor:
+        """Queries, keys and values as (3, heads, ..., tokens, size), in at least float32."""
         if projected.ndim < 2:
             raise ValueError("Attention takes (..., tokens, width), and got a single token.")
-        split = widened(projected).unflatten(-1, (3, self.n_heads, -1))
-        return split.movedim((-3, -2), (0, 1)).contiguous().unbind()
+        return widened(projected).unflatten(-1, (3, self.n_heads, -1)).movedim((-3, -2), (0, 1))
 
     def attend(
         self, x: Tensor, key_padding_mask: Tensor | None = None, is_causal: bool = False
     ) -> tuple[Tensor, Tensor]:
         """The weights, (heads, ..., tokens, tokens) by Eq. 43, and the values that they mix."""
-        q, k, v = self._by_head(self.project(without_padding(x, key_padding_mask)))
-        length, signal, noise = _by_kernel_parameter(widened(self.log_kernel()).exp(), q)
-        with without_autocast(x.device.type):  # a distance is a small difference of large terms
-            closeness = _closeness(q, k)
-        diagonal = noise * _identity(q)
-        scores = torch.addcmul(diagonal, signal, torch.exp(closeness / length.square()))
-        return masked_softmax(scores, key_padding_mask, is_causal), v
+        qkv = self._by_head(self.project(without_padding(x, key_padding_mask)))
+        length, signal, noise = _by_kernel_parameter(self.log_kernel(), qkv).exp().unbind()
+        diagonal = noise * torch.eye(x.shape[-2], dtype=qkv.dtype, device=qkv.device)
+        if key_padding_mask is None and not is_causal and fixed_value(self.log_kernel) is not None:
+            # The estimators' seeded fits depend on how this slower form of Eq. 42 rounds.
+            q, k, v = qkv.contiguous().unbind()
+            kernel = torch.exp(_closeness(q, k) / length.square())
+            return torch.addcmul(diagonal, signal, kernel).softmax(-1), v
+        # Tokens run along memory, which vectorises the sums over a small head and over few keys.
+        q, k, v = qkv.mT.contiguous().mT.unbind()
+        kernel = _closeness(k / length, q / length, signal.log()).exp_()
+        return masked_softmax((kernel + diagonal).mT, key_padding_mask, is_causal), v
 
     def forward(
         self, x: Tensor, key_padding_mask: Tensor | None = None, is_causal: bool = False
     ) -> Tensor:
-        weights, v = self.attend(x, key_padding_mask, is_causal)
-        return self.output(_heads_joined(weights @ v).to(x.dtype))  # Eq. 44, 45
+        weights, v = self.attend(x, **given_masks(key_padding_mask, is_causal))
+        # In the weights' own layout, so that their gradient needs no copy.
+        mixed = weights @ v if weights.is_contiguous() else (v.mT @ weights.mT).mT
+        return self.output(_heads_joined(mixed).to(x.dtype))  # Eq. 44, 45
 
     def moments(
         self,
@@ -99,20 +104,20 @@ class RBFAttention(nn.Module):
         """The delta method, with every score and value taken as independent (our choice)."""
         mean = without_padding(mean, key_padding_mask)
         variance = without_padding(variance, key_padding_mask)
-        (q, k, v), (var_q, var_k, var_v) = map(self._by_head, self.project.moments(mean, variance))
-        length, signal, noise = _by_kernel_parameter(widened(self.log_kernel.mean).exp(), q)
+        qkv, var_qkv = map(self._by_head, self.project.moments(mean, variance))
+        (q, k, v), (var_q, var_k, var_v) = qkv, var_qkv
+        length, signal, noise = _by_kernel_parameter(self.log_kernel.mean, qkv).exp()
         # These three are the variances of the logarithms.
-        var_length, var_signal, var_noise = _by_kernel_parameter(self.log_kernel.variance, q)
+        var_length, var_signal, var_noise = _by_kernel_parameter(self.log_kernel.variance, qkv)
         q, k = q / length, k / length
         var_q, var_k = var_q / length.square(), var_k / length.square()
+        distance = (-2 * _closeness(q, k)).relu()  # squared, and in lengthscales
+        kernel = torch.exp(signal.log() - distance / 2)
+        diagonal = noise * torch.eye(mean.shape[-2], dtype=q.dtype, device=q.device)
+        weights = masked_softmax(kernel + diagonal, key_padding_mask, is_causal)
         with without_autocast(mean.device.type):
-            distance = (-2 * _closeness(q, k)).relu()  # squared, and in lengthscales
-            kernel = torch.exp(signal.log() - distance / 2)
-            diagonal = noise * _identity(q)
-            weights = masked_softmax(kernel + diagonal, key_padding_mask, is_causal)
-
             from_inputs = _weighted_distance(q, k, var_q) + _weighted_distance(k, q, var_k).mT
-            var_log_kernel = (from_inputs + distance.square() * var_length).relu() + var_signal
+            var_log_kernel = (from_inputs + distance.square() * var_length + var_signal).relu()
             var_scores = kernel.square() * var_log_kernel + diagonal.square() * var_noise
 
             # A score moves the output by its weight times v_j − mixed_i.
@@ -178,20 +183,14 @@ class ResidualBlock(nn.Sequential):
         if feedforward:
             self.feedforward = _Sublayer(BayesianFeedForward(width, 2 * width, sd=sd), width, sd)
 
-    def _layers(self, key_padding_mask: Tensor | None, is_causal: bool) -> list[tuple[Any, dict]]:
-        """Each layer, with the masks that it is to be given."""
-        masks = {"key_padding_mask": key_padding_mask, "is_causal": is_causal}
-        masked_layer = "attention" if is_causal or key_padding_mask is not None else None
-        layers = self._modules.items()
-        return [(layer, masks if name == masked_layer else {}) for name, layer in layers]
-
     def forward(
         self, x: Tensor, key_padding_mask: Tensor | None = None, is_causal: bool = False
     ) -> Tensor:
         """The new tokens, in the shape of ``x``, under one sample of the weights."""
         x = without_padding(x, key_padding_mask)
-        for layer, masks in self._layers(key_padding_mask, is_causal):
-            x = layer(x, **masks)
+        for name, layer in self._modules.items():
+            masks = given_masks(key_padding_mask, is_causal) if name == "attention" else {}
+            x = layer(x, **masks)  # type: ignore[misc]
         return x
 
     def moments(
@@ -204,6 +203,7 @@ class ResidualBlock(nn.Sequential):
         """The mean and variance of the output, without sampling (Eq. 24–26, 52)."""
         mean = without_padding(mean, key_padding_mask)
         variance = without_padding(variance, key_padding_mask)
-        for layer, masks in self._layers(key_padding_mask, is_causal):
-            mean, variance = layer.moments(mean, variance, **masks)
+        for name, layer in self._modules.items():
+            masks = given_masks(key_padding_mask, is_causal) if name == "attention" else {}
+            mean, variance = layer.moments(mean, variance, **masks)  # type: ignore[operator, union-attr]
         return mean, variance

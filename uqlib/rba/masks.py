@@ -8,6 +8,13 @@ def _is_padding(mask: Tensor) -> Tensor:
     return mask.isneginf() if mask.is_floating_point() else mask
 
 
+def given_masks(mask: Tensor | None, is_causal: bool) -> dict:
+    """The keywords to pass on: none without a mask, since a user's own layer may take none."""
+    return (
+        {"key_padding_mask": mask, "is_causal": is_causal} if is_causal or mask is not None else {}
+    )
+
+
 def without_padding(x: Tensor, mask: Tensor | None) -> Tensor:
     """``x`` with zeros for its padding, since even a weight of 0 would pass on a NaN."""
     if mask is None:
@@ -23,13 +30,14 @@ def without_padding(x: Tensor, mask: Tensor | None) -> Tensor:
 
 def masked_softmax(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
     """Weights from scores (heads, ..., queries, keys). A query that sees no key gets zeros."""
+    scores = scores.mT  # a CPU takes a softmax over few keys faster if they are not the last axis
     if mask is None and not is_causal:
-        return scores.softmax(-1)
-    hidden = scores.new_full(scores.shape[-2:], is_causal, dtype=torch.bool).triu(1)
+        return scores.softmax(-2).mT
+    hidden = scores.new_full(scores.shape[-2:], is_causal, dtype=torch.bool).tril(-1)
     if mask is not None:
-        hidden = hidden | _is_padding(mask)[..., None, :]
+        hidden = hidden | _is_padding(mask)[..., None]
         if mask.is_floating_point():
-            scores = scores + mask[..., None, :].to(scores.dtype)
+            scores = scores + mask[..., None].to(scores.dtype)
     # With −∞ the softmax of a query that sees no key would be NaN.
-    weights = scores.masked_fill(hidden, torch.finfo(scores.dtype).min).softmax(-1)
-    return weights if mask is None else weights.masked_fill(hidden, 0)
+    weights = scores.masked_fill(hidden, torch.finfo(scores.dtype).min).softmax(-2)
+    return weights.masked_fill(hidden, 0).mT

@@ -65,7 +65,7 @@ class GaussianPosterior(nn.Module):
         """The value that :func:`draw` has fixed, or else a fresh, reparameterised sample."""
         if (value := fixed_value(self)) is not None:
             return value
-        return torch.addcmul(self.mean, self.log_sd.exp(), torch.randn_like(self.mean))
+        return self.mean + self.log_sd.exp() * torch.randn_like(self.mean)
 
 
 class BetaPosterior(nn.Module):
@@ -184,6 +184,8 @@ def draw(module: nn.Module, seed: int | None = None, mean: bool = False) -> Iter
 
     The draw holds in this thread alone. A compiled module follows it, and ``torch.export`` keeps
     its weights. With activation checkpointing, put the draw inside the checkpointed function.
+    Otherwise ``backward`` raises an error; only for a compiled module with ``use_reentrant=True``
+    can it not, and the gradients are then wrong.
 
     Parameters
     ----------
