@@ -39,7 +39,7 @@ class FittedMLP:
         if self.passes:
             thinned = network.body.thinned(self.passes)
             network = HeadedMLP(thinned, network.head, embedding=network.embedding)
-        return network.head.distribution(_outputs(network, x))
+        return network.head.of_members(_outputs(network, x))
 
 
 @dataclass
@@ -57,7 +57,7 @@ class FittedStack:
 
     def predict_all(self, x: Array) -> Predictive:
         raw = _outputs(self.network, x).unflatten(0, (-1, self.size))
-        return self.network.head.distribution(raw.transpose(0, 1).flatten(1, 2))
+        return self.network.head.of_members(raw.transpose(0, 1).flatten(1, 2))
 
 
 def _pooled(jobs: Sequence[Job]) -> tuple[list[torch.Tensor], Array | None, list[int]]:

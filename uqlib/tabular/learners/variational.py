@@ -87,4 +87,4 @@ class FittedBayesianMLP:
         for seed in self.seeds:
             with torch.no_grad(), rba.draw(network, seed):
                 raw.append(in_chunks(network.body, x, network, 4096))
-        return network.head.distribution(torch.stack(raw))
+        return network.head.of_members(torch.stack(raw))

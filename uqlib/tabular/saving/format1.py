@@ -139,9 +139,7 @@ class _File:
             return self.module(
                 "RBANetwork", "", children, kl_scale=0.0, covariance=settings["covariance"]
             )
-        kind = (
-            "BayesianFeedForward" if settings.get("covariance") else "GaussianPosterior"
-        )  # the noise
+        kind = "BayesianFeedForward" if settings.get("covariance") else "GaussianPosterior"
         kind = next((v for k, v in _BAYESIAN.items() if re.search(rf"\.({k})$", path)), kind)
         states: Any = {
             "RBFAttention": {"n_heads": settings.get("n_heads")},
