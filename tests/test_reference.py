@@ -37,7 +37,7 @@ def test_a_new_argument_is_a_gap_until_it_is_described():
     class New(uqlib.DeepEnsembleRegressor):
         """>>> 1"""
 
-        __module__ = "uqlib.estimators.mlp"
+        __module__ = uqlib.DeepEnsembleRegressor.__module__
 
         def __init__(self, dropout=0.1, temperature=1.0): ...
 
@@ -47,3 +47,12 @@ def test_a_new_argument_is_a_gap_until_it_is_described():
     assert gaps() == ["New does not describe temperature"]
     New.__doc__ = "Parameters\n---\ntemperature\n    How hot.\n\nExamples\n---\n>>> 1"
     assert gaps() == []
+    New.__doc__ = "Parameters\n---\ndropout, temperature\n    Two settings.\n\nExamples\n---\n>>> 1"
+    assert gaps() == ["New has one description for dropout, temperature"]
+
+
+def test_pages_and_their_imports_use_the_short_names():
+    assert {"uqlib.runs", "uqlib.plots", "uqlib.learners", "uqlib.evaluation"} <= set(PAGES)
+    entries = [entry for page in PAGES.values() for top in page for entry in (top, *top.members)]
+    for text in [*PAGES, *(entry.example for entry in entries)]:
+        assert "uqlib.tabular" not in text and "uqlib.experiments" not in text

@@ -11,10 +11,10 @@ import dataclasses
 import doctest
 import importlib
 import inspect
-import pkgutil
 import re
 import sys
 import textwrap
+from collections import defaultdict
 from contextlib import suppress
 
 from sphinx.errors import PycodeError
@@ -22,8 +22,8 @@ from sphinx.pycode import ModuleAnalyzer
 
 import uqlib
 
-#: Parts that only the estimators call. Every other module gets a page.
-INTERNAL = {"chain", "rows", "saving", "storage"}
+#: Modules that get a page though ``uqlib.__all__`` does not list them.
+UNLISTED_MODULES = ["evaluation", "plots"]
 SECTION = re.compile(r"(?m)^(Parameters|Attributes|Examples)\n-+\n")
 
 
@@ -43,6 +43,11 @@ class Entry:
 
 def is_ours(thing):
     return str(getattr(thing, "__module__", "")).startswith("uqlib")
+
+
+def short_name(module_name):
+    """The name that users type for a module: ``uqlib.runs`` for ``uqlib.experiments.runs``."""
+    return re.sub(r"^uqlib\.(tabular|experiments)\.", "uqlib.", module_name)
 
 
 def sections(thing):
@@ -97,14 +102,14 @@ def default_of(parameter):
 def import_line(name, thing):
     """How a reader gets what a module's example calls ``name``."""
     if inspect.ismodule(thing):
-        package, _, last = thing.__name__.rpartition(".")
+        package, _, last = short_name(thing.__name__).rpartition(".")
         return (
             f"from {package} " * bool(package) + f"import {last}" + f" as {name}" * (name != last)
         )
     for module in modules():
         if name in public(module) and getattr(module, name) is thing:
-            return f"from {module.__name__} import {name}"
-    return f"from {thing.__module__} import {name}"
+            return f"from {short_name(module.__name__)} import {name}"
+    return f"from {short_name(thing.__module__)} import {name}"
 
 
 def example_of(thing):
@@ -180,20 +185,15 @@ def is_estimator(thing):
 
 
 def modules():
-    names = [own.name for own in pkgutil.iter_modules(uqlib.__path__)]
-    names = [name for name in names if name not in INTERNAL and not name.startswith("_")]
+    """The modules that get a page."""
+    names = [name for name in uqlib.__all__ if inspect.ismodule(getattr(uqlib, name))]
+    names = sorted({*names, *UNLISTED_MODULES})
     return [uqlib, *(importlib.import_module(f"uqlib.{name}") for name in names)]
 
 
 def public(module):
-    """Its ``__all__``, or else what it defines and documents."""
-    own = [
-        name
-        for name, thing in vars(module).items()
-        if getattr(thing, "__module__", "") == module.__name__ and thing.__doc__
-    ]
-    names = getattr(module, "__all__", [*commented(module.__name__), *own])
-    return [n for n in names if n[0] != "_" and not inspect.ismodule(getattr(module, n))]
+    """The names in its ``__all__``, other than modules."""
+    return [name for name in module.__all__ if not inspect.ismodule(getattr(module, name))]
 
 
 def pages():
@@ -203,14 +203,23 @@ def pages():
     found = {name: [entry_of(uqlib, name)] for name in estimators}
     seen = {(name, id(getattr(uqlib, name))): f"uqlib.{name}" for name in estimators}
     for module in modules():
+        title = short_name(module.__name__)
         keys = [(name, id(getattr(module, name))) for name in public(module)]
         names = [key[0] for key in keys if key not in seen]
         links = ", ".join(f":py:obj:`~{seen[key]}`" for key in keys if key in seen)
-        seen = {key: f"{module.__name__}.{key[0]}" for key in keys} | seen
+        seen = {key: f"{title}.{key[0]}" for key in keys} | seen
         text = sections(module)["text"] + f"\n\nOn other pages: {links}." * bool(links)
-        top = Entry("module", module.__name__, text, example=example_of(module))
-        found[module.__name__] = [top, *(entry_of(module, name) for name in names)]
+        top = Entry("module", title, text, example=example_of(module))
+        found[title] = [top, *(entry_of(module, name) for name in names)]
     return found
+
+
+def sharing_a_description(entry):
+    """The groups of an entry's arguments that have the same description."""
+    names_by_text = defaultdict(list)
+    for name, _, text in entry.arguments:
+        names_by_text[text].append(name)
+    return [names for text, names in names_by_text.items() if text and len(names) > 1]
 
 
 def gaps(entries):
@@ -219,6 +228,8 @@ def gaps(entries):
     for prefix, entry in every:
         if missing := [name for name, _, text in entry.arguments if not text]:
             yield f"{prefix}{entry.name} does not describe {', '.join(missing)}"
+        for names in sharing_a_description(entry):
+            yield f"{prefix}{entry.name} has one description for {', '.join(names)}"
     if not any(entry.example for _, entry in every):
         yield "the page has no example"
 

@@ -32,6 +32,18 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+__all__ = [
+    "check_rows",
+    "mixture_constants",
+    "tilted",
+    "asymmetric_laplace_nll",
+    "gaussian_nll",
+    "evidential_nll",
+    "evidential_regularizer",
+    "evidential_quantile_nll",
+    "evidential_quantile_regularizer",
+]
+
 Form = Literal["exact", "published"]
 Level = Tensor | float
 

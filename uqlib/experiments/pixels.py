@@ -6,8 +6,10 @@ networks
     Trained :class:`~uqlib.networks.HeadedPixels`. Several form an ensemble.
 x
     The images or features, as those networks take them.
-passes, seed
-    How many times to run each network with its dropout on, and the seed of the masks.
+passes
+    How many times to run each network with its dropout on.
+seed
+    Fixes the dropout masks.
 function
     Takes a slice of the images, and the distribution of their pixels.
 """
@@ -22,6 +24,8 @@ from uqlib.distributions import Predictive
 from uqlib.distributions.base import concatenate
 from uqlib.networks import HeadedPixels
 from uqlib.training import seeded
+
+__all__ = ["map_pixels", "predict_pixels"]
 
 T = TypeVar("T")
 

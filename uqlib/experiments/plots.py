@@ -18,12 +18,20 @@ label
     The name and unit of the quantity, for its axis.
 x
     Each row's place along the horizontal axis.
-model, X, column
-    A fitted estimator, rows to ask it about, and one column's name or number.
-comparison, titles
-    The table from ``runs.compare``, and a title for each metric to draw.
-rows, ranges
-    Images as ``rows[row][column]``, and the (low, high) of any column with a fixed scale.
+model
+    A fitted estimator.
+X
+    The rows to ask it about.
+column
+    The name or number of the column for the horizontal axis.
+comparison
+    The table from ``runs.compare``.
+titles
+    A title for each metric to draw.
+rows
+    Images, as ``rows[row][column]``.
+ranges
+    The (low, high) of each column that has a fixed colour scale.
 scores
     Values as ``scores[method][set]``, for two sets.
 text
@@ -39,6 +47,21 @@ from numpy.typing import ArrayLike
 
 from uqlib import metrics
 from uqlib.distributions import Predictive
+
+__all__ = [
+    "METHODS",
+    "use_style",
+    "plain",
+    "band",
+    "intervals",
+    "calibration",
+    "sparsification",
+    "uncertainty",
+    "verdicts",
+    "maps",
+    "detection",
+    "evaluation",
+]
 
 try:
     import matplotlib.pyplot as plt
@@ -254,8 +277,10 @@ def evaluation(table: pd.DataFrame, coverage: float) -> Any:
 
     Parameters
     ----------
-    table, coverage
-        Those of what :func:`uqlib.evaluate` gives.
+    table
+        The ``table`` of the report that :func:`uqlib.evaluate` gives.
+    coverage
+        The coverage that its intervals promise, such as 0.9.
     """
     size, places = (7.5, 1.4 + 0.25 * len(table)), np.arange(len(table))
     figure, (left, right) = plt.subplots(1, 2, figsize=size, sharey=True)

@@ -24,6 +24,8 @@ from .scorers import _interval_scores, _observed
 from .tables import as_table
 from .tables.containers import check_order
 
+__all__ = ["Evaluation", "MOST_GROUPS", "evaluate"]
+
 #: A column with more values than this is cut into fifths, or its rarest labels are joined.
 MOST_GROUPS = 12
 #: A gap counts as a problem from this many standard errors, since many are looked at.

@@ -24,6 +24,8 @@ from .rows import as_weights
 from .tables import as_target
 from .tables.containers import check_order
 
+__all__ = ["interval_score", "pinball", "crps"]
+
 
 def _observed(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
     """The distribution and the targets, from an estimator, or a pipeline or search around one."""

@@ -12,6 +12,8 @@ import numpy as np
 from uqlib.distributions import Predictive, Transformed
 from uqlib.distributions.base import Array
 
+__all__ = ["Linear", "Asinh"]
+
 
 @dataclass
 class Linear:

@@ -10,10 +10,16 @@ count
     How many splits to make.
 seed
     Fixes the draw.
-test, validation, fraction
-    A share of the rows, between 0 and 1.
-fold, folds
-    The fold that tests, counted from 0, and the number of folds.
+test
+    The share of the rows that is tested on, between 0 and 1.
+validation
+    The share that is used for validation.
+fraction
+    The share of the training rows that becomes the validation set.
+fold
+    The fold that is the test set, counted from 0.
+folds
+    The number of folds.
 """
 
 from dataclasses import dataclass

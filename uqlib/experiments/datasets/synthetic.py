@@ -4,10 +4,14 @@ Parameters
 ----------
 noise
     A key of ``NOISES``.
-n, seed
-    The number of rows, and the seed of their draw.
-low, high
-    The ends of the range of x.
+n
+    The number of rows.
+seed
+    Fixes the random draw.
+low
+    The smallest x.
+high
+    The largest x.
 x
     The inputs, (n,).
 levels

@@ -174,8 +174,10 @@ def windows(
     ----------
     table
         One that is indexed by time.
-    steps, period
-        The rows in a window, and the time from one row to the next.
+    steps
+        The number of rows in a window.
+    period
+        The time from one row to the next.
     every
         Keep one window in so many.
     """

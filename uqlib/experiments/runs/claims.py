@@ -23,8 +23,10 @@ class Estimate:
     ----------
     mean
         The estimate itself.
-    low, high
-        The ends of its interval; NaN if it has none.
+    low
+        The lower end of its interval; NaN if it has none.
+    high
+        The upper end; NaN if it has none.
 
     Examples
     --------
@@ -47,10 +49,14 @@ class Estimate:
     def within(self, low: float, high: float) -> str:
         """Whether the true mean lies between two bounds.
 
+        The claim holds if the whole interval is inside them, and fails if it is outside.
+
         Parameters
         ----------
-        low, high
-            The bounds. The claim holds if the whole interval is inside, and fails if it is outside.
+        low
+            The lower bound.
+        high
+            The upper bound.
         """
         if low < self.low and self.high < high:
             return "holds"
@@ -123,8 +129,11 @@ def difference(first: ArrayLike, second: ArrayLike) -> Estimate:
 
     Parameters
     ----------
-    first, second
-        Runs in the same order. Two Series with the same labels are paired by label.
+    first
+        One result for each run.
+    second
+        The results to subtract, in the same order. Two Series with the same labels are paired by
+        label.
     """
     return estimate(np.subtract(*_pairs(first, second)))
 
@@ -134,8 +143,10 @@ def ratio(first: ArrayLike, second: ArrayLike) -> Estimate:
 
     Parameters
     ----------
-    first, second
-        Positive results, paired as in :func:`difference`.
+    first
+        One positive result for each run.
+    second
+        The positive results to divide by, paired as in :func:`difference`.
 
     Examples
     --------
@@ -158,8 +169,10 @@ def lead(runs: pd.DataFrame, metric: str, method: str, other: str) -> Estimate:
         A row for each ``method`` and ``seed``.
     metric
         The column to compare. Lower is better, except for R² and correlation.
-    method, other
-        The two methods. The lead is positive if the first is the better.
+    method
+        The method whose lead is measured. The lead is positive if this one is better.
+    other
+        The method that it is compared with.
     """
     first, second = (
         runs[runs["method"] == own].set_index("seed")[metric] for own in (method, other)

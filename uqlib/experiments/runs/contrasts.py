@@ -2,8 +2,10 @@
 
 Parameters
 ----------
-first, second
-    One result for each run, in the same order.
+first
+    One result for each run.
+second
+    The results to subtract, in the same order.
 runs
     A row for each ``method`` and ``seed``.
 metric

@@ -127,8 +127,10 @@ class Lab:
 
         Parameters
         ----------
-        paper, quick
-            The value for each profile.
+        paper
+            The value for the published experiment.
+        quick
+            The value for a short trial.
         """
         return paper if self.profile == "paper" else quick
 
@@ -155,8 +157,10 @@ class Lab:
             The experiment's, and that of its folder of records.
         run
             ``run(seeds, **case)`` yields one or more dicts for each seed, each with its ``"seed"``.
-        cases, seeds
-            A dict of settings for each case, and the seeds at which each is run.
+        cases
+            A dict of settings for each case.
+        seeds
+            The seeds at which each case is run.
         stack
             The most seeds in one job.
         probe
