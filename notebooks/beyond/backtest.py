@@ -9,13 +9,14 @@ from uqlib.distributions.sides import signed_scores
 
 
 def as_grid(quantiles):
+    """Quantiles at ``LEVELS`` as a distribution, with no epistemic part."""
     return QuantileGrid(np.array(LEVELS), quantiles, 0 * quantiles)
 
 
 def uncalibrated(model, X):
     """A fitted model's quantiles, before any calibration."""
-    parts = model.chain_.distributions(model.chain_.inputs(X))
-    return np.concatenate([part.quantile(LEVELS) for part in parts])
+    chunks = model.chain_.distributions(model.chain_.inputs(X))
+    return np.concatenate([chunk.quantile(LEVELS) for chunk in chunks])
 
 
 def limits(quantiles, y, first, every, way, window, late=0):
@@ -29,13 +30,15 @@ def limits(quantiles, y, first, every, way, window, late=0):
     rate = 0 if way == "rolling" else 7 / window
     if way == "fixed":
         return calibrator.apply(as_grid(quantiles[first:])).interval().clip(0)
-    calibrator, found = Adaptive.start(calibrator), []
+    calibrator, intervals = Adaptive.start(calibrator), []
     for now in range(first, len(y), every):
-        ahead = as_grid(quantiles[now : now + every])
-        found.append(calibrator.apply(ahead).interval(0.9))
-        seen = scores[now - late : now - late + every]
-        calibrator = calibrator.after(seen, rate, window, late + every // 2)
-    return np.concatenate(found).clip(0)
+        forecast = as_grid(quantiles[now : now + every])
+        intervals.append(calibrator.apply(forecast).interval(0.9))
+        new_scores = scores[now - late : now - late + every]
+        calibrator = calibrator.after(
+            new_scores, rate, window, late + every // 2
+        )
+    return np.concatenate(intervals).clip(0)
 
 
 def by_period(y, interval, period):
@@ -43,9 +46,9 @@ def by_period(y, interval, period):
     rows = pd.DataFrame(interval, y.index).assign(y=y)
     return {
         str(name): [
-            metrics.picp(own.y, own[[0, 1]]),
-            metrics.interval_score(own.y, own[[0, 1]], 0.9),
-            len(own),
+            metrics.picp(group.y, group[[0, 1]]),
+            metrics.interval_score(group.y, group[[0, 1]], 0.9),
+            len(group),
         ]
-        for name, own in rows.groupby(y.index.to_period(period))
+        for name, group in rows.groupby(y.index.to_period(period))
     }

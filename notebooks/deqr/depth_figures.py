@@ -22,13 +22,13 @@ def draw_columns(columns, colours, label):
     figure, axes = plt.subplots(3, 3, figsize=(6.4, 5.6))
     for column, (title, maps) in zip(axes.T, columns.items()):
         low, high = np.percentile(maps, [1, 99])
-        for ax, own in zip(column, maps):
-            image = ax.imshow(own, colours, vmin=low, vmax=high)
+        for ax, values in zip(column, maps):
+            image = ax.imshow(values, colours, vmin=low, vmax=high)
         for ax in column[len(maps) :]:
             ax.text(0.5, 0.5, "not measured", ha="center", va="center")
-        look = dict(location="bottom", aspect=11, pad=0.02, shrink=0.85)
+        bar_style = dict(location="bottom", aspect=11, pad=0.02, shrink=0.85)
         figure.colorbar(
-            image, ax=column, ticks=MaxNLocator(3), label=label, **look
+            image, ax=column, ticks=MaxNLocator(3), label=label, **bar_style
         )
         column[0].set_title(title)
     plt.setp(axes, xticks=[], yticks=[], frame_on=False)
@@ -45,6 +45,7 @@ def draw_band(run, test):
 
 
 def draw_spreads(results):
+    """Each method's epistemic standard deviation, on the three scenes."""
     columns = {
         plots.NAMES[method]: scenes(results.loc[method])[:, 2]
         for method in METHODS
@@ -65,12 +66,15 @@ def draw_detection(results):
     _, axes = plt.subplots(3, figsize=(6, 4.6))
     for ax, method in zip(axes, METHODS):
         run = results.loc[method]
-        look = dict(
+        style = dict(
             bins=25, density=True, alpha=0.7, histtype="stepfilled", lw=0
         )
-        ax.hist(run.indoors_entropy, color="0.6", label="indoors", **look)
+        ax.hist(run.indoors_entropy, color="0.6", label="indoors", **style)
         ax.hist(
-            run.road_entropy, color=plots.COLOURS[method], label="road", **look
+            run.road_entropy,
+            color=plots.COLOURS[method],
+            label="road",
+            **style,
         )
         ax.set(yticks=[], ylabel="density")
         ax.set_title(
@@ -81,6 +85,7 @@ def draw_detection(results):
 
 
 def listed(values, form):
+    """Each method's value as a phrase, in the format ``form``."""
     return ", ".join(
         f"{plots.NAMES[method].lower()} {values[method]:{form}}"
         for method in METHODS

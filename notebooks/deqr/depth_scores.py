@@ -1,4 +1,4 @@
-"""For both depth chapters: images, scores taken in batches, two controls."""
+"""For both depth chapters: images, scores in batches, and two baselines."""
 
 from functools import partial
 
@@ -16,19 +16,17 @@ Q = (0.05, 0.95)
 
 def made_up(size, count):
     """Images for probes: to train, to test, and two unfamiliar sets."""
-    source = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     down, across = np.meshgrid(
         *(np.linspace(0, 1, side) for side in size), indexing="ij"
     )
     sets = []
     for n in (count, count, count, 1):
-        row, column, tilt = source.random((3, n, 1, 1))
+        row, column, tilt = rng.random((3, n, 1, 1))
         bump = np.exp(-20 * ((down - row) ** 2 + (across - column) ** 2))
         disparity = (0.15 + 0.4 * tilt * down + 0.4 * bump).astype(np.float32)
-        light = disparity[..., None] * source.random((n, 1, 1, 3))
-        photos = (200 * light + 55 * source.random(light.shape)).astype(
-            np.uint8
-        )
+        light = disparity[..., None] * rng.random((n, 1, 1, 3))
+        photos = (200 * light + 55 * rng.random(light.shape)).astype(np.uint8)
         sets.append(
             datasets.Images(np.arange(n).astype(str), photos, disparity)
         )
@@ -49,7 +47,7 @@ def two_of(count):
 
 
 class Ranking:
-    """Errors summed in bins of a spread: enough for AUSE, at a fixed size.
+    """Errors summed in bins of uncertainty: enough for AUSE, at a fixed size.
 
     Each value has a bin to itself until there are too many. Then neighbours
     are merged, by dropping the last bits: positive floats sort as their bits
@@ -93,7 +91,7 @@ class Ranking:
 
 
 class Scores:
-    """A band and a map of doubt, scored on the test images as they arrive."""
+    """Scores of intervals and their uncertainty, added a batch at a time."""
 
     def __init__(self):
         self.sums, self.images = {}, 0
@@ -102,7 +100,10 @@ class Scores:
         }
 
     def add(self, test, band, doubt, **others):
-        """Add images, and give each pixel's error at the band's middle."""
+        """Add images, and give each pixel's error at its interval's middle.
+
+        ``band`` is each pixel's interval, and ``doubt`` is its uncertainty.
+        """
         truth, maps = (
             test.disparity.ravel(),
             doubt.reshape(test.disparity.shape),
@@ -115,8 +116,8 @@ class Scores:
             "photo_edges": metrics.edge_correlation(maps, test.photos.mean(3)),
         }
         self.sums = {
-            name: self.sums.get(name, 0) + len(test) * own
-            for name, own in means.items()
+            name: self.sums.get(name, 0) + len(test) * mean
+            for name, mean in means.items()
         }
         self.images += len(test)
         for ranking, spread in zip(
@@ -130,7 +131,9 @@ class Scores:
             name: ranking.area() for name, ranking in self.rankings.items()
         }
         best = areas.pop("best")
-        means = {name: own / self.images for name, own in self.sums.items()}
+        means = {
+            name: total / self.images for name, total in self.sums.items()
+        }
         return means | {name: area - best for name, area in areas.items()}
 
 
@@ -170,47 +173,49 @@ def measure(networks, passes, unit, test, inputs, calibration=None):
         spread = predicted.mu_sd[:, 1].reshape(shape) + 1e-9
         low, high = (level.reshape(shape) for level in predicted.values.T)
         entropy = np.log(spread * (2 * np.pi * np.e) ** 0.5).mean((1, 2))
-        found = {f"{scene}_entropy": entropy.round(4)}
-        found[f"{scene}_maps"] = np.stack([low, high, spread], 1)[shown].round(
+        saved = {f"{scene}_entropy": entropy.round(4)}
+        saved[f"{scene}_maps"] = np.stack([low, high, spread], 1)[shown].round(
             4
         )
         if scene == "indoors":
-            found["error_maps"] = (
+            saved["error_maps"] = (
                 score(test[rows], predicted).reshape(shape)[shown].round(3)
             )
-        return found
+        return saved
 
     for scene, x in zip(("indoors", "road", "sample"), inputs):
-        parts = uqlib.map_pixels(
+        batches = uqlib.map_pixels(
             partial(look, scene, len(x)), networks, x, passes
         )
         row |= {
-            name: np.concatenate([part[name] for part in parts])
-            for name in parts[0]
+            name: np.concatenate([batch[name] for batch in batches])
+            for name in batches[0]
         }
     return row | scores.result()
 
 
 def auroc(indoors, road):
+    """How well a score tells road images from indoor ones."""
     return metrics.auroc(
         [0] * len(indoors) + [1] * len(road), np.r_[indoors, road]
     )
 
 
 def without_learning(known, test, road):
-    """Scores of each pixel's own quantiles, and of a photo's mean colour."""
-    lines = [
+    """Scores of two baselines: each pixel's quantiles, and mean colour."""
+    by_line = [
         np.quantile(line, Q, axis=0).T
         for line in known.disparity.swapaxes(0, 1)
     ]
-    one, scores = np.concatenate(lines), Scores()
+    quantiles, scores = np.concatenate(by_line), Scores()
     for start in range(0, len(test), 16):
         images = test[start : start + 16]
-        band = np.tile(one, (len(images), 1))
+        band = np.tile(quantiles, (len(images), 1))
         scores.add(images, band, band[:, 1] - band[:, 0])
     colours = EmpiricalCovariance().fit(known.photos.mean((1, 2)))
     distances = [
-        colours.mahalanobis(own.photos.mean((1, 2))) for own in (test, road)
+        colours.mahalanobis(image_set.photos.mean((1, 2)))
+        for image_set in (test, road)
     ]
     return scores.result() | {
         "ause": np.nan,

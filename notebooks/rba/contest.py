@@ -25,8 +25,9 @@ PROBLEMS = {
     "yacht": (dict(dataset="yacht", split="random"), 64, 8, 700),
     "household": (dict(dataset="household_full", split="time"), 256, 3, 1000),
 }
-RATES, SHARES = (1e-3, 4e-3, 1.6e-2), (0.25, 0.5, 1)
-LONGER = 4
+RATES = (1e-3, 4e-3, 1.6e-2)  # the learning rates that the search tries
+SHARES = (0.25, 0.5, 1)  # of the time budget, in the search's three rounds
+LONGER = 4  # the longer contest's multiple of the time budget
 GP_STEPS = 60  # of L-BFGS, which chooses its own rate
 RBAS = {
     "rba": {},
@@ -52,9 +53,11 @@ def build(method, steps, batch_size, rate):
     if method in RBAS:
         return uqlib.RBARegressor(**cycle, **RBAS[method])
     if method == "gp":  # exact on small tables
-        points = 512 if batch_size < 256 else 256
-        return uqlib.GaussianProcessRegressor(n_steps=steps, n_inducing=points)
-    kind, own = {
+        n_inducing = 512 if batch_size < 256 else 256
+        return uqlib.GaussianProcessRegressor(
+            n_steps=steps, n_inducing=n_inducing
+        )
+    estimator, settings = {
         "bdl": (uqlib.BayesianRegressor, {}),
         "dropout": (uqlib.MCDropoutRegressor, dict(dropout=0.1)),
         "ensemble": (uqlib.DeepEnsembleRegressor, {}),
@@ -64,8 +67,8 @@ def build(method, steps, batch_size, rate):
             dict(regularization=0.5),
         ),
     }[method]
-    head = dict(head="gaussian") if hasattr(kind, "head") else {}
-    return kind(**dict(dropout=0.0) | cycle | head | own)
+    head = dict(head="gaussian") if hasattr(estimator, "head") else {}
+    return estimator(**dict(dropout=0.0) | cycle | head | settings)
 
 
 def shaped(X, method):
@@ -75,7 +78,7 @@ def shaped(X, method):
 
 def pace(seeds, methods, batch_size, **data):
     """Each network's processor time for one step."""
-    X, y = (part[: 2 * batch_size] for part in problem(0, **data)[0])
+    X, y = (values[: 2 * batch_size] for values in problem(0, **data)[0])
 
     def seconds(method, steps):
         model = build(method, steps, batch_size, RATES[0])
@@ -85,50 +88,55 @@ def pace(seeds, methods, batch_size, **data):
 
     # The two fits validate equally often, so they differ in their steps alone.
     for method in methods:
-        extra = 120 if method in RBAS else 360
+        extra_steps = 120 if method in RBAS else 360
         seconds(method, 2)
-        gap = seconds(method, 60 + extra) - seconds(method, 60)
-        yield {"seed": 0, "method": method, "step_seconds": gap / extra}
+        extra_seconds = seconds(method, 60 + extra_steps) - seconds(method, 60)
+        yield {
+            "seed": 0,
+            "method": method,
+            "step_seconds": extra_seconds / extra_steps,
+        }
 
 
 def train_and_score(seeds, method, steps, batch_size, rate, **data):
+    """Fit one method on each split, and give its scores on the test rows."""
     for seed in seeds:
-        parts = [(shaped(X, method), y) for X, y in problem(seed, **data)]
-        fitting, (X_val, y_val), (X, y) = parts
+        row_sets = [(shaped(X, method), y) for X, y in problem(seed, **data)]
+        training, (X_val, y_val), (X, y) = row_sets
         model = build(method, steps, batch_size, rate)
         model.set_params(random_state=seed)
         start = time.process_time()
         try:
-            model.fit(*fitting, *(() if method == "gp" else (X_val, y_val)))
+            model.fit(*training, *(() if method == "gp" else (X_val, y_val)))
         except DivergenceError:
             yield {"seed": seed, "validation_crps": None}
             continue
-        fitted = time.process_time()
-        found = model.predict_distribution(X)
-        row = {"seed": seed, "fit_seconds": fitted - start}
-        row["predict_seconds"] = time.process_time() - fitted
-        row |= metrics.summary(y, found, coverage=0.95)
-        error = y.to_numpy() - found.prediction
-        row["correlation"] = np.corrcoef(y, found.prediction)[0, 1]
+        fit_end = time.process_time()
+        predicted = model.predict_distribution(X)
+        row = {"seed": seed, "fit_seconds": fit_end - start}
+        row["predict_seconds"] = time.process_time() - fit_end
+        row |= metrics.summary(y, predicted, coverage=0.95)
+        error = y.to_numpy() - predicted.prediction
+        row["correlation"] = np.corrcoef(y, predicted.prediction)[0, 1]
         row["residual_mean"], row["residual_sd"] = error.mean(), error.std()
-        row["residual_slope"] = np.polyfit(found.prediction, error, 1)[0]
-        row["curve"] = metrics.calibration_curve(y, found)[1][::3].round(3)
+        row["residual_slope"] = np.polyfit(predicted.prediction, error, 1)[0]
+        row["curve"] = metrics.calibration_curve(y, predicted)[1][::3].round(3)
         shown = slice(None, None, 1 + len(y) // 4000)
-        row["prediction"] = found.prediction[shown].round(3)
+        row["prediction"] = predicted.prediction[shown].round(3)
         row["aleatoric"], row["epistemic"] = (
-            own[shown].round(3) for own in found.uncertainty
+            spread[shown].round(3) for spread in predicted.uncertainty
         )
         if len(y) < 200:
-            row["band"] = found.interval(0.9).round(3)
-            row["row_crps"] = found.crps(y).round(4)
+            row["band"] = predicted.interval(0.9).round(3)
+            row["row_crps"] = predicted.crps(y).round(4)
         elif data["split"] == "time":
             X_last = shaped(last_hours(data["dataset"])[0], method)
             row["band"] = model.predict_interval(X_last, 0.95).round(3)
         held_out = model.predict_distribution(X_val)
         row["validation_crps"] = metrics.crps(y_val, held_out)
-        after = Conformal.fit(held_out, y_val).apply(found)
-        row["calibrated_picp"] = metrics.picp(y, after.interval(0.95))
-        yield row | {"calibrated_ece": metrics.ece(y, after)}
+        calibrated = Conformal.fit(held_out, y_val).apply(predicted)
+        row["calibrated_picp"] = metrics.picp(y, calibrated.interval(0.95))
+        yield row | {"calibrated_ece": metrics.ece(y, calibrated)}
 
 
 def run(lab, cases, seeds):
@@ -143,23 +151,28 @@ def run(lab, cases, seeds):
 def entries(lab, name, methods):
     """Each method's case on one problem, with the steps of its whole time."""
     data, batch_size, _, budget = PROBLEMS[name]
-    case = data | dict(batch_size=batch_size, rows=None)
-    networks = dict(methods=[m for m in ENTRANTS[name] if m != "gp"])
-    timed = lab.grid("rba-pace", pace, [case | networks], [0])
-    timed = timed.set_index("method")
-    steps = budget * timed.step_seconds.rba / timed.step_seconds
+    shared = data | dict(batch_size=batch_size, rows=None)
+    networks = [method for method in ENTRANTS[name] if method != "gp"]
+    timed = lab.grid("rba-pace", pace, [shared | dict(methods=networks)], [0])
+    step_seconds = timed.set_index("method").step_seconds
+    steps = budget * step_seconds.rba / step_seconds
     steps["gp"] = GP_STEPS
-    drawn = dict(draw_in=True) if name == "california" else {}
-    return {
-        m: case
-        | dict(method=m, steps=steps[m])
-        | (drawn if m in PLAIN else {})
-        for m in methods
-    }
+    cases = {}
+    for method in methods:
+        cases[method] = shared | dict(method=method, steps=steps[method])
+        if name == "california" and method in PLAIN:
+            cases[method]["draw_in"] = True
+    return cases
 
 
 def best_of(tried):
+    """Each method's trial with the lowest validation CRPS."""
     return tried.sort_values("validation_crps").groupby("method").head(1)
+
+
+def with_time(case, multiple, rate):
+    """A case with a multiple of its steps, at a learning rate."""
+    return case | dict(steps=round(multiple * case["steps"]), rate=rate)
 
 
 def search(lab, name, methods):
@@ -167,27 +180,29 @@ def search(lab, name, methods):
 
     Three rates get a quarter of the time, and the best gets half, then all.
     """
-    whole = entries(lab, name, methods)
+    full_time = entries(lab, name, methods)
 
     def trials(settings):
+        shares = [share for _, share, _ in settings]
         cases = [
-            whole[m] | dict(steps=round(share * whole[m]["steps"]), rate=rate)
-            for m, share, rate in settings
+            with_time(full_time[method], share, rate)
+            for method, share, rate in settings
         ]
-        return run(lab, cases, [0]).assign(
-            share=[share for _, share, _ in settings], case=cases
-        )
+        return run(lab, cases, [0]).assign(share=shares, case=cases)
 
-    short = trials(
-        [
-            (method, SHARES[0], rate)
-            for method in methods
-            for rate in (RATES[:1] if method == "gp" else RATES)
-        ]
-    )
-    rates = best_of(short).set_index("method").rate
-    longer = trials([(m, s, rates[m]) for m in methods for s in SHARES[1:]])
-    return pd.concat([short, longer], ignore_index=True)
+    first_round = [
+        (method, SHARES[0], rate)
+        for method in methods
+        for rate in (RATES[:1] if method == "gp" else RATES)
+    ]
+    short_trials = trials(first_round)
+    best_rates = best_of(short_trials).set_index("method").rate
+    later_rounds = [
+        (method, share, best_rates[method])
+        for method in methods
+        for share in SHARES[1:]
+    ]
+    return pd.concat([short_trials, trials(later_rounds)], ignore_index=True)
 
 
 def table(lab, name, methods=()):
@@ -199,8 +214,8 @@ def table(lab, name, methods=()):
         if data["split"] == "time":
             small |= dict(dataset="household_power", rows=700)
         cases = [data | small | dict(method=method) for method in methods]
-        found = run(lab, cases, range(2))
-        return found, found[found.seed == 0].assign(share=1)
+        results = run(lab, cases, range(2))
+        return results, results[results.seed == 0].assign(share=1)
     tried = search(lab, name, methods)
     best = best_of(tried).set_index("method").case
     return run(lab, best[methods].tolist(), range(splits)), tried
@@ -210,10 +225,10 @@ def longer(lab, name, results, methods):
     """Each method's best rate again, with ``LONGER`` times the whole time."""
     if lab.profile == "quick":  # the short runs stand in
         return results[results.method.isin(methods)]
-    whole = entries(lab, name, methods)
-    rates = best_of(search(lab, name, methods)).set_index("method").rate
+    best_rates = best_of(search(lab, name, methods)).set_index("method").rate
     cases = [
-        own | dict(steps=round(LONGER * own["steps"]), rate=rates[method])
-        for method, own in whole.items()
+        with_time(case, LONGER, best_rates[method])
+        for method, case in entries(lab, name, methods).items()
     ]
-    return run(lab, cases, range(PROBLEMS[name][2]))
+    _, _, splits, _ = PROBLEMS[name]
+    return run(lab, cases, range(splits))

@@ -14,15 +14,15 @@ load = functools.cache(datasets.load)
 def split_rows(n, seed, split):
     """Row numbers. Every split has the same validation rows, so that a
     choice made on them never sees a row that any split tests."""
-    validation, test = SHARES[split]
+    validation_share, test_share = SHARES[split]
     order = np.random.default_rng(0).permutation(n)
-    pool, rest = np.split(order, [round(validation * n)])
+    validation, rest = np.split(order, [round(validation_share * n)])
     if split == "folds":
-        tested = np.array_split(rest, 5)[seed]
+        test = np.array_split(rest, 5)[seed]
     else:
-        tested = np.random.default_rng(seed).permutation(rest)
-        tested = tested[: round(test * n)]
-    return rest[~np.isin(rest, tested)], pool, tested
+        test = np.random.default_rng(seed).permutation(rest)
+        test = test[: round(test_share * n)]
+    return rest[~np.isin(rest, test)], validation, test
 
 
 def in_time(dataset, rows):
@@ -30,14 +30,19 @@ def in_time(dataset, rows):
     eleventh, 70% train, 10% validate (a third of them), and 20% test."""
     X, y = datasets.windows(load(dataset), steps=10, every=11)
     X, y = X[:rows], y[:rows]
-    first, second = int(0.7 * len(y)), int(0.8 * len(y))
-    parts = slice(first), slice(first, second, 3), slice(second, None)
-    return [(X[own], y.iloc[own]) for own in parts]
+    training_end, validation_end = int(0.7 * len(y)), int(0.8 * len(y))
+    periods = (
+        slice(training_end),
+        slice(training_end, validation_end, 3),
+        slice(validation_end, None),
+    )
+    return [(X[period], y.iloc[period]) for period in periods]
 
 
 def last_hours(dataset):
     """Every window of the file's last six hours, with its target."""
     table = load(dataset)
+    # 360 minutes, after the ten that the first window needs.
     end = datasets.Table(table.X[-370:], table.y[-370:], "", "")
     return datasets.windows(end, steps=10)
 
@@ -48,8 +53,10 @@ def problem(seed, dataset, split, rows=None, without=(), draw_in=False):
         return in_time(dataset, rows)
     X, y = load(dataset)
     X, y = X.drop(columns=list(without))[:rows], y[:rows]
-    parts = split_rows(len(y), seed, split)
+    sets = split_rows(len(y), seed, split)
     if draw_in:  # what RBA and the embedding do to outliers by themselves
-        low, middle, high = X.iloc[parts[0]].quantile([0.1, 0.5, 0.9]).values
+        low, middle, high = X.iloc[sets[0]].quantile([0.1, 0.5, 0.9]).values
+        # A Gaussian's 10% and 90% quantiles are 2.563 deviations apart, so
+        # this is nearly linear within three deviations of the median.
         X = np.arcsinh((X - middle) / (high - low) * 2.563 / 3)
-    return [(X.iloc[own], y.iloc[own]) for own in parts]
+    return [(X.iloc[chosen], y.iloc[chosen]) for chosen in sets]

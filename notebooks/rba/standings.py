@@ -30,6 +30,7 @@ def of(results, method, score):
 
 
 def mean(results, method, score):
+    """One method's mean score over the splits, with its 95% interval."""
     return runs.estimate(of(results, method, score))
 
 
@@ -41,30 +42,32 @@ def change(results, score, method, base="rba"):
 
 def changes(results, score, others, base="rba"):
     """Each other method's change, as one sentence."""
-    parts = [
-        f"{NAMES[own]} {change(results, score, own, base):+.0%}"
-        for own in others
+    phrases = [
+        f"{NAMES[method]} {change(results, score, method, base):+.0%}"
+        for method in others
     ]
-    return f"{SCORES[score]} against {NAMES[base]}'s: {'; '.join(parts)}."
+    return f"{SCORES[score]} against {NAMES[base]}'s: {'; '.join(phrases)}."
 
 
 def beats(results, score, others):
     """The verdict on "RBA is better than each of these"."""
-    leads = (runs.lead(results, score, "rba", own) for own in others)
+    leads = (runs.lead(results, score, "rba", other) for other in others)
     return runs.all_of(*(lead.above(0) for lead in leads))
 
 
 def in_words(results, score):
-    names = {key: own.replace(",", " with") for key, own in NAMES.items()}
+    """RBA's standing against each other method, as a phrase."""
+    names = {key: name.replace(",", " with") for key, name in NAMES.items()}
     return runs.in_words(runs.contrast(results, score, "rba"), names)
 
 
 def spreads(results, *scores):
-    return runs.spreads(results, {s: SCORES[s] for s in scores}).rename(NAMES)
+    titles = {score: SCORES[score] for score in scores}
+    return runs.spreads(results, titles).rename(NAMES)
 
 
 def draw_interval(ax, place, found, method):
-    """A change in per cent, with its 95% interval."""
+    """The estimate ``found`` in per cent, with its 95% interval."""
     colour = plots.COLOURS.get(method, plots.COLOURS["rba"])
     ax.plot([100 * found.low, 100 * found.high], [place] * 2, color=colour)
     ax.plot(100 * found.mean, place, "o", color=colour, markersize=5)
@@ -72,43 +75,45 @@ def draw_interval(ax, place, found, method):
 
 def draw(results, scores=("rmse", "crps")):
     """Every method against RBA, with a panel for each score."""
-    others = [own for own in results.method.unique() if own != "rba"]
+    others = [method for method in results.method.unique() if method != "rba"]
     size = 7, 0.9 + 0.36 * len(others)
     _, axes = plt.subplots(1, len(scores), figsize=size, sharey=True)
     for ax, score in zip(axes, scores):
-        for place, own in enumerate(others):
-            draw_interval(ax, place, change(results, score, own), own)
+        for place, method in enumerate(others):
+            draw_interval(ax, place, change(results, score, method), method)
         ax.axvline(0, color="k", linewidth=0.8)
         ax.set(xlabel=f"{SCORES[score]}, % above RBA's")
-        ax.set_yticks(range(len(others)), [NAMES[own] for own in others])
+        ax.set_yticks(range(len(others)), [NAMES[method] for method in others])
         ax.set_ylim(len(others) - 0.5, -0.5)
 
 
 def budget(trials):
     """What the search gave each method, and whether it had finished."""
     rows = {}
-    for method, own in trials.groupby("method", sort=False):
-        best = own.sort_values("validation_crps").iloc[0]
-        by_share = own[own.rate == best.rate].set_index("share")
+    for method, tried in trials.groupby("method", sort=False):
+        best = tried.sort_values("validation_crps").iloc[0]
+        by_share = tried[tried.rate == best.rate].set_index("share")
         half, whole = by_share.validation_crps.reindex([0.5, 1])
+        at_an_end = best.rate in (tried.rate.min(), tried.rate.max())
         rows[NAMES[method]] = {
             "steps": best.steps,
             "rate": np.nan if method == "gp" else best.rate,
             "seconds": by_share.fit_seconds[1],
             "gain": 1 - whole / half,
-            "edge": method != "gp"
-            and best.rate in (own.rate.min(), own.rate.max()),
-            "diverged": own.validation_crps.isna().sum(),
+            "edge": method != "gp" and at_an_end,
+            "diverged": tried.validation_crps.isna().sum(),
         }
     return pd.DataFrame.from_dict(rows, "index")
 
 
 def listed(mask):
+    """The labels at which a Series is true, as a phrase."""
     return "; ".join(mask.index[mask]) or "none"
 
 
 def say_budget(trials):
-    found = budget(trials)
+    """Show what the search chose for each method."""
+    summary = budget(trials)
     formats = {
         "steps": ("steps chosen", "{:,}"),
         "rate": ("rate chosen", "{:g}"),
@@ -116,18 +121,19 @@ def say_budget(trials):
         "gain": ("gain from the last doubling", "{:+.1%}"),
     }
     cells = [
-        found[key].map(form.format, na_action="ignore").fillna("–")
+        summary[key].map(form.format, na_action="ignore").fillna("–")
         for key, (_, form) in formats.items()
     ]
     header = ["", *(title for title, _ in formats.values())]
-    runs.say(markdown_table(header, zip(found.index, *cells)))
-    lost = found.diverged.sum()
+    runs.say(markdown_table(header, zip(summary.index, *cells)))
+    improving = listed(summary.gain > 0.01)
+    diverged = summary.diverged.sum()
     runs.say(f"""
-**Still improving** by over 1% when time ran out: {listed(found.gain > 0.01)}.
+**Still improving** by over 1% when time ran out: {improving}.
 
 **Best rate at an end of the search**, so that a better one may lie beyond:
-{found.edge.sum()} of {found.rate.count()} networks.
-{f"Of the {len(trials)} trials, {lost} diverged." if lost else ""}
+{summary.edge.sum()} of {summary.rate.count()} networks.
+{f"Of the {len(trials)} trials, {diverged} diverged." if diverged else ""}
 """)
 
 
@@ -135,13 +141,13 @@ def say_longer(results, longer):
     """What more time does for each method, and to its standing."""
     rows = []
     for method in longer.method.unique():
-        before, after = (of(own, method, "rmse") for own in (results, longer))
+        before = of(results, method, "rmse")
+        after = of(longer, method, "rmse")
         gain = runs.estimate((after - before) / before.mean())
         behind = change(longer, "rmse", method)
         behind = "–" if method == "rba" else f"{behind:+.0%}"
-        rows += [
-            [NAMES[method], f"{after.mean():.3f}", f"{gain:+.0%}", behind]
-        ]
+        rmse = f"{after.mean():.3f}"
+        rows.append([NAMES[method], rmse, f"{gain:+.0%}", behind])
     header = ["", "RMSE", "against its shorter run", "against RBA"]
     runs.say(markdown_table(header, rows))
     runs.say(f"By RMSE, RBA is now {in_words(longer, 'rmse')}.")

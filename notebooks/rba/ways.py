@@ -25,32 +25,35 @@ def each_way(seeds, dataset, rows, **settings):
     validation rows. The test rows are not touched."""
     for seed in seeds:
         (X, y), (X_judge, truth), _ = problem(seed, dataset, "folds", rows)
-        cut = len(y) // 10
+        n_val = len(y) // 10
         model = uqlib.RBARegressor(random_state=seed, **settings)
         model.set_params(propagation="samples", n_samples=16)
-        chain = model.fit(X[cut:], y[cut:], X[:cut], y[:cut]).chain_
-        own = chain.inputs(X[:cut]), chain.target.apply(y[:cut].to_numpy())
+        chain = model.fit(X[n_val:], y[n_val:], X[:n_val], y[:n_val]).chain_
+        calibration_rows = (
+            chain.inputs(X[:n_val]),
+            chain.target.apply(y[:n_val].to_numpy()),
+        )
         features = chain.predictor.parts(chain.inputs(X_judge))[0]
-        latent = model.network_.process(features)[1].mean().item()
+        process_variance = model.network_.process(features)[1].mean().item()
         for way, rule in itertools.product(PROPAGATIONS, SCALES):
             chain.predictor.propagation = way
-            chain.predictor.rescale(*own, rule)
+            chain.predictor.rescale(*calibration_rows, rule)
             start = time.process_time()
-            found = model.predict_distribution(X_judge)
+            forecast = model.predict_distribution(X_judge)
             seconds = time.process_time() - start
             scale = model.network_.scale().item()
-            variance = np.mean(found.sd**2)
-            yield metrics.summary(truth, found, coverage=0.95) | {
+            variance = np.mean(forecast.sd**2)
+            yield metrics.summary(truth, forecast, coverage=0.95) | {
                 "seed": seed,
                 "propagation": way,
                 "global_scale": rule or "none",
                 "scale": scale,
-                "epistemic_share": np.mean(found.epistemic**2) / variance,
+                "epistemic_share": np.mean(forecast.epistemic**2) / variance,
                 "process_share": (
-                    latent * scale * chain.target.scale**2 / variance
+                    process_variance * scale * chain.target.scale**2 / variance
                 ),
                 "curve": (
-                    metrics.calibration_curve(truth, found)[1][::3].round(3)
+                    metrics.calibration_curve(truth, forecast)[1][::3].round(3)
                 ),
                 "judged_rows": len(truth),
                 "predict_seconds": seconds,
