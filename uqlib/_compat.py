@@ -58,6 +58,7 @@ estimators.files          tabular.saving.files
 estimators.interval       tabular.learners.crossfit   MOST_SCORES
 estimators.pixels         experiments.pixels
 learners.pixels           experiments.pixels
+runs.grid                 experiments.runs.probes     StaleRecordsError
 """
 
 _MODULES: dict[str, str] = {}

@@ -6,7 +6,8 @@ from .colab import on_drive
 from .contrasts import contrast, in_words, paired_difference, spreads
 from .display import Claim, agreement_table, say, score_card, show_code
 from .figures import show_figure, show_slider
-from .grid import FailedRunsError, Lab, StaleRecordsError, checkpoint
+from .grid import FailedRunsError, Lab, checkpoint
+from .probes import StaleRecordsError
 from .verdicts import compare, holds, reported, side_by_side, tally, verdict
 
 __all__ = [

@@ -1,18 +1,16 @@
 """Whether our number is a paper's number: one equivalence test, with margins fixed beforehand."""
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 
-from .claims import Estimate, estimate, finite
-from .verdicts import reported
+from .claims import Estimate, estimate, finite, half_width
+from .verdicts import KEYS, measured, printed_range
 
-_KEYS = ["item", "dataset", "method", "metric"]
 _WORDS = {"holds": "agrees", "fails": "differs", "undecided": "undecided"}
 
 #: For each kind of score: its margin, what that is a share of, and the scores of that kind.
@@ -47,9 +45,9 @@ def margin(metric: str, theirs: float) -> float:
     >>> round(margin("rmse", 0.5), 3), round(margin("r2", 0.95), 3)
     (0.05, 0.01)
     """
-    for share, of, metrics in MARGINS.values():
+    for share, base, metrics in MARGINS.values():
         if metric.partition("_q0.")[0] in metrics.split():
-            return share * abs({"theirs": theirs, "1 − theirs": 1 - theirs, "1": 1}[of])
+            return share * abs({"theirs": theirs, "1 − theirs": 1 - theirs, "1": 1}[base])
     raise ValueError(f"No margin is fixed for {metric!r}. See uqlib.runs.agreement.MARGINS.")
 
 
@@ -65,11 +63,12 @@ def authors_runs(item: str | None = None) -> pd.DataFrame:
     item
         ``"Table 1"`` or ``"Table 2"``. By default, both.
     """
-    with files(__package__).joinpath("deqr_authors_runs.csv").open() as file:
-        table = pd.read_csv(file)
-    if item is not None and item not in set(table["item"]):
+    table = pd.read_csv(Path(__file__).with_name("deqr_authors_runs.csv"))
+    if item is None:
+        return table
+    if item not in set(table["item"]):
         raise ValueError(f"The authors' runs are of 'Table 1' and 'Table 2', not {item!r}.")
-    return table if item is None else table[table["item"] == item].reset_index(drop=True)
+    return table[table["item"] == item].reset_index(drop=True)
 
 
 def gap_to_runs(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
@@ -82,46 +81,47 @@ def gap_to_runs(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
     theirs
         Their runs. Exact copies of a value are one run with more weight, not further evidence.
     """
-    a, b = finite(ours), finite(theirs)
-    distinct, copies = np.unique(b, return_counts=True)
+    ours, theirs = finite(ours), finite(theirs)
+    gap = float(ours.mean() - theirs.mean())
+    distinct, copies = np.unique(theirs, return_counts=True)
     half = np.nan
-    if min(a.size, distinct.size) > 1:
-        weights = copies / b.size
-        parts = np.array([a.var(ddof=1) / a.size, distinct.var(ddof=1) * (weights**2).sum()])
-        freedom = parts.sum() ** 2 / (parts**2 / [a.size - 1, distinct.size - 1]).sum()
-        half = stats.t.ppf(0.975, freedom) * np.sqrt(parts.sum())
-    return Estimate(*map(float, a.mean() - b.mean() + np.array([0, -half, half])))
+    if min(ours.size, distinct.size) > 1:
+        our_variance = ours.var(ddof=1) / ours.size  # of the mean
+        their_variance = distinct.var(ddof=1) * np.sum((copies / theirs.size) ** 2)
+        variance = our_variance + their_variance
+        degrees_of_freedom = variance**2 / (  # Welch and Satterthwaite's
+            our_variance**2 / (ours.size - 1) + their_variance**2 / (distinct.size - 1)
+        )
+        half = half_width(np.sqrt(variance), degrees_of_freedom)
+    return Estimate(gap, gap - half, gap + half)
 
 
-def _printed(claim: Mapping[str, Any]) -> tuple[float, float]:
-    """The middle and half-width of the values that a printed figure, ± or range allows."""
-    if np.isnan(claim["value"]):
-        middle, half = (claim["high"] + claim["low"]) / 2, (claim["high"] - claim["low"]) / 2
-    else:
-        middle, half = claim["value"], np.nan_to_num(claim["plus_minus"])
-    return middle, half + claim["rounding"]
-
-
-def _cell(ours: np.ndarray, claim: Mapping[str, Any], theirs: np.ndarray | None) -> dict[str, Any]:
+def _judge_number(ours: np.ndarray, claim: Mapping, theirs: np.ndarray | None) -> dict[str, Any]:
+    """A row of :func:`judge`. ``theirs`` is the authors' runs, where those are public."""
     if theirs is None:
-        middle, half = _printed(claim)
-        own = estimate(ours - middle)
-        gap = Estimate(own.mean, own.low - half, own.high + half)
+        middle, half = printed_range(claim)
+        gap = estimate(ours - middle)
+        gap = Estimate(gap.mean, gap.low - half, gap.high + half)
     else:
         middle, gap = theirs.mean(), gap_to_runs(ours, theirs)
     if allowed := margin(claim["metric"], middle):
         verdict = _WORDS[gap.within(-allowed, allowed)]
-    else:  # a count has no luck in it
+    else:  # a count does not vary between seeds
         gap = Estimate(gap.mean, ours.min() - middle, ours.max() - middle)
         verdict = "agrees" if (ours == middle).all() else "differs"
-    return (
-        {key: claim[key] for key in _KEYS}
-        | {"paper": claim["printed"], "theirs": middle}
-        | {"distinct": np.nan if theirs is None else np.unique(theirs).size}
-        | {"mean": ours.mean(), "sd": pd.Series(ours).std(), "runs": ours.size}
-        | {"difference": gap.mean, "low": gap.low, "high": gap.high}
-        | {"margin": allowed, "verdict": verdict}
-    )
+    return {key: claim[key] for key in KEYS} | {
+        "paper": claim["printed"],
+        "theirs": middle,
+        "distinct": np.nan if theirs is None else len(set(theirs)),
+        "mean": ours.mean(),
+        "sd": pd.Series(ours).std(),
+        "runs": ours.size,
+        "difference": gap.mean,
+        "low": gap.low,
+        "high": gap.high,
+        "margin": allowed,
+        "verdict": verdict,
+    }
 
 
 def judge(
@@ -162,16 +162,16 @@ def judge(
     >>> judge(ours, "rba", "Fig. 2").verdict.item()  # theirs is 0.972
     'differs'
     """
-    public = authors_runs().dropna().groupby(_KEYS)["value"] if paper == "deqr" else ()
-    theirs, rows = {key: values.to_numpy() for key, values in public}, []
-    for claim in reported(paper, item).to_dict("records"):
-        own = runs[(runs["dataset"] == claim["dataset"]) & (runs["method"] == claim["method"])]
-        if len(own) and (metric := claim["metric"]) in own:
-            row = _cell(finite(own[metric]), claim, theirs.get(tuple(claim[key] for key in _KEYS)))
-            reason = not_comparable
-            if reason := reason.get(metric) if isinstance(reason, Mapping) else reason:
-                row["verdict"] = f"not comparable: {reason}"
-            rows.append(row)
-    if not rows:
-        raise ValueError(f"No run matches {item}. Name data sets and methods as reported() does.")
+    public = authors_runs().dropna().groupby(KEYS)["value"] if paper == "deqr" else ()
+    their_runs = {key: values.to_numpy() for key, values in public}
+    rows = []
+    for claim, ours in measured(runs, paper, item):
+        theirs = their_runs.get(tuple(claim[key] for key in KEYS))
+        row = _judge_number(finite(ours), claim, theirs)
+        reason = not_comparable
+        if isinstance(reason, Mapping):
+            reason = reason.get(claim["metric"])
+        if reason:
+            row["verdict"] = f"not comparable: {reason}"
+        rows.append(row)
     return pd.DataFrame(rows)

@@ -1,7 +1,7 @@
 """A mean with its 95% interval, and the verdict that it gives on a claim in words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -41,8 +41,7 @@ class Estimate:
 
     def __format__(self, spec: str) -> str:
         mean, low, high = (
-            format(value, spec or ".3g").replace("-", "−")
-            for value in (self.mean, self.low, self.high)
+            format(value, spec or ".3g").replace("-", "−") for value in astuple(self)
         )
         return f"{mean} (one run)" if np.isnan(self.low) else f"{mean} [{low}, {high}]"
 
@@ -97,6 +96,11 @@ def finite(values: ArrayLike) -> np.ndarray:
     return runs
 
 
+def half_width(standard_error: float, degrees_of_freedom: float) -> float:
+    """Half the width of a 95% t-interval."""
+    return float(stats.t.ppf(0.975, degrees_of_freedom) * standard_error)
+
+
 def estimate(values: ArrayLike) -> Estimate:
     """The mean of independent runs, with its 95% t-interval.
 
@@ -106,8 +110,9 @@ def estimate(values: ArrayLike) -> Estimate:
         One number for each run.
     """
     runs = finite(values)
-    half = stats.t.ppf(0.975, runs.size - 1) * stats.sem(runs) if runs.size > 1 else np.nan
-    return Estimate(*map(float, runs.mean() + np.array([0, -half, half])))
+    mean = float(runs.mean())
+    half = half_width(stats.sem(runs), runs.size - 1) if runs.size > 1 else np.nan
+    return Estimate(mean, mean - half, mean + half)
 
 
 def _pairs(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -118,10 +123,10 @@ def _pairs(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray]
         and set(first.index) == set(second.index)
     ):
         second = second.loc[first.index]
-    a, b = finite(first), finite(second)
-    if a.size != b.size:
-        raise ValueError(f"Paired runs come in equal numbers, not {a.size} and {b.size}.")
-    return a, b
+    first, second = finite(first), finite(second)
+    if first.size != second.size:
+        raise ValueError(f"Paired runs come in equal numbers, not {first.size} and {second.size}.")
+    return first, second
 
 
 def difference(first: ArrayLike, second: ArrayLike) -> Estimate:
@@ -153,11 +158,11 @@ def ratio(first: ArrayLike, second: ArrayLike) -> Estimate:
     >>> f"{ratio([2, 20, 210], [1, 10, 100]):.1f}"
     '2.0 [1.9, 2.2]'
     """
-    a, b = _pairs(first, second)
-    if min(a.min(), b.min()) <= 0:
+    pairs = _pairs(first, second)
+    if np.min(pairs) <= 0:
         raise ValueError("A ratio needs positive results. For these, take a difference.")
-    logs = estimate(np.log(a / b))
-    return Estimate(*map(float, np.exp([logs.mean, logs.low, logs.high])))
+    log_ratio = estimate(np.log(np.divide(*pairs)))
+    return Estimate(*np.exp(astuple(log_ratio)).tolist())
 
 
 def lead(runs: pd.DataFrame, metric: str, method: str, other: str) -> Estimate:
@@ -175,7 +180,7 @@ def lead(runs: pd.DataFrame, metric: str, method: str, other: str) -> Estimate:
         The method that it is compared with.
     """
     first, second = (
-        runs[runs["method"] == own].set_index("seed")[metric] for own in (method, other)
+        runs[runs["method"] == name].set_index("seed")[metric] for name in (method, other)
     )
     shared = first.index.intersection(second.index)
     if shared.empty or not (first.index.is_unique and second.index.is_unique):
@@ -199,8 +204,8 @@ def ranking(runs: pd.DataFrame, metric: str, order: Sequence[str]) -> str:
     return all_of(*(lead(runs, metric, *pair).above(0) for pair in pairwise(order)))
 
 
-def _first(verdicts: Sequence[str], order: Sequence[str]) -> str:
-    if not verdicts or not all(isinstance(own, str) and own in order for own in verdicts):
+def _first_present(verdicts: Sequence[str], order: Sequence[str]) -> str:
+    if not verdicts or not all(isinstance(word, str) and word in order for word in verdicts):
         raise ValueError(f"Give one or more of {VERDICTS}, not {verdicts}.")
     return min(verdicts, key=order.index)
 
@@ -213,7 +218,7 @@ def all_of(*verdicts: str) -> str:
     *verdicts
         The verdict on each part.
     """
-    return _first(verdicts, ("fails", "undecided", "not tested", "holds"))
+    return _first_present(verdicts, ("fails", "undecided", "not tested", "holds"))
 
 
 def any_of(*verdicts: str) -> str:
@@ -224,4 +229,4 @@ def any_of(*verdicts: str) -> str:
     *verdicts
         The verdict on each part.
     """
-    return _first(verdicts, ("holds", "undecided", "not tested", "fails"))
+    return _first_present(verdicts, ("holds", "undecided", "not tested", "fails"))

@@ -29,6 +29,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from .claims import half_width
 from .verdicts import HIGHER_IS_BETTER
 
 
@@ -38,7 +39,7 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[float, float
     if first.shape != second.shape or first.size < 2:
         raise ValueError("A paired difference needs two or more runs, in the same order for both.")
     gap = first - second
-    return float(gap.mean()), float(stats.t.ppf(0.975, gap.size - 1) * stats.sem(gap))
+    return float(gap.mean()), half_width(stats.sem(gap), gap.size - 1)
 
 
 def contrast(runs: pd.DataFrame, metric: str, method: str) -> pd.Series:
@@ -51,12 +52,14 @@ def contrast(runs: pd.DataFrame, metric: str, method: str) -> pd.Series:
     >>> contrast(runs, "rmse", "a").to_dict()
     {'b': 'better'}
     """
-    table, words = runs.pivot(index="seed", columns="method", values=metric), {}
+    by_seed = runs.pivot(index="seed", columns="method", values=metric)
+    words = {}
     for other in runs["method"].unique():
         if other != method:
-            gap, margin = paired_difference(*table[[method, other]].dropna().to_numpy().T)
-            ahead = (gap > 0) == (metric in HIGHER_IS_BETTER)
-            words[other] = "unclear" if abs(gap) <= margin else "better" if ahead else "worse"
+            paired = by_seed[[method, other]].dropna()
+            gap, margin = paired_difference(paired[method], paired[other])
+            direction = "better" if (gap > 0) == (metric in HIGHER_IS_BETTER) else "worse"
+            words[other] = "unclear" if abs(gap) <= margin else direction
     return pd.Series(words)
 
 
@@ -66,11 +69,17 @@ def in_words(words: pd.Series, names: Mapping[str, str] | None = None) -> str:
     >>> in_words(pd.Series({"b": "better", "c": "unclear", "d": "better"}))
     'better than b and d; not clearly different from c'
     """
-    leads = {"better": "better than", "worse": "worse than"}
+    openings = {
+        "better": "better than",
+        "worse": "worse than",
+        "unclear": "not clearly different from",
+    }
     phrases = []
-    for word, lead in (leads | {"unclear": "not clearly different from"}).items():
-        if own := [(names or {}).get(key, key) for key in words.index[words == word]]:
-            phrases.append(f"{lead} {' and '.join(filter(None, [', '.join(own[:-1]), own[-1]]))}")
+    for word, opening in openings.items():
+        if methods := [(names or {}).get(key, key) for key in words.index[words == word]]:
+            *others, last = methods
+            listed = f"{', '.join(others)} and {last}" if others else last
+            phrases.append(f"{opening} {listed}")
     return "; ".join(phrases)
 
 
@@ -83,6 +92,7 @@ def spreads(
         spread = values.std()
         if not spread > 0:
             return "" if values.isna().all() else f"{values.mean():.3g}"
+        # Two significant digits of the deviation, and at most four decimals.
         digits = int(np.clip(1 - np.floor(np.log10(spread)), 0, 4))
         return f"{values.mean():.{digits}f} ± {spread:.{digits}f}"
 

@@ -2,12 +2,12 @@
 
 import inspect
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .claims import VERDICTS, Estimate
@@ -30,6 +30,11 @@ class Markup(str):
     """Markdown of our own, such as a link, which a table must not turn into plain text."""
 
 
+def one_line(value: object) -> str:
+    """A value as text, with each run of spaces and line breaks made one space."""
+    return " ".join(str(value).split())
+
+
 def as_text(value: object) -> str:
     r"""A value on one line, escaped so that Markdown shows it as it is.
 
@@ -43,7 +48,7 @@ def as_text(value: object) -> str:
     >>> print(as_text("<b> | max_epochs [1, 2]"))
     \<b> \| max_epochs [1, 2]
     """
-    line = " ".join(str(value).split())
+    line = one_line(value)
     special = r"[\\`*<|$~]|&(?=#?\w+;)|(?<=\])[(\[]|(?<![^\W_])_|_(?![^\W_])"
     return line if isinstance(value, Markup) else re.sub(special, r"\\\g<0>", line)
 
@@ -98,6 +103,23 @@ def _label(name: str) -> str:
     return _CAPITALS.sub(lambda match: match[0].upper(), words)
 
 
+def _agreement_cells(row: Mapping) -> list[str]:
+    """Their number, ours, the difference and the verdict, for a row of :func:`judge`."""
+    margin = row["margin"]  # 0 for a count
+    # Two digits of the margin are as many as the verdict can depend on.
+    decimals = max(0, 1 - math.floor(math.log10(margin))) if margin else 0
+    spec = f",.{decimals}f"
+    as_printed = margin and pd.isna(row["distinct"])
+    theirs = row["paper"] if as_printed else format(row["theirs"], spec)
+    gap = Estimate(row["difference"], row["low"], row["high"])
+    return [
+        theirs.replace("-", "−"),
+        format(row["mean"], spec).replace("-", "−"),
+        f"{gap:+{spec}}, margin {margin:{spec}}" if margin else format(gap.mean, spec),
+        row["verdict"].partition(":")[0],
+    ]
+
+
 def agreement_table(judged: pd.DataFrame) -> str:
     """Judged numbers as a Markdown table that is narrow enough for a phone.
 
@@ -107,26 +129,12 @@ def agreement_table(judged: pd.DataFrame) -> str:
         From :func:`judge`. Each row is named by whichever of its data, method and score vary.
     """
     keys = [key for key in ("dataset", "method") if judged[key].nunique() > 1]
-    keys += ["metric"] * (not keys or judged["metric"].nunique() > 1)
-    rows = []
-    for row in judged.astype({key: float for key in ("low", "high")}).to_dict("records"):
-        # Two digits of the margin are as many as the verdict can depend on.
-        digits = max(0, 1 - int(np.floor(np.log10(row["margin"])))) if row["margin"] else 0
-        number = f",.{digits}f"
-        gap = format(Estimate(row["difference"], row["low"], row["high"]), "+" + number)
-        as_printed = pd.isna(row["distinct"]) and row["margin"]
-        printed = row["paper"] if as_printed else format(row["theirs"], number)
-        rows.append(
-            [
-                ", ".join(_label(row[key]) for key in keys),
-                printed.replace("-", "−"),
-                format(row["mean"], number).replace("-", "−"),
-                f"{gap}, margin {row['margin']:{number}}"
-                if row["margin"]
-                else f"{row['difference']:,.0f}",
-                row["verdict"].partition(":")[0],
-            ]
-        )
+    if not keys or judged["metric"].nunique() > 1:
+        keys.append("metric")
+    rows = [
+        [", ".join(_label(row[key]) for key in keys), *_agreement_cells(row)]
+        for row in judged.astype({"low": float, "high": float}).to_dict("records")
+    ]
     reasons = judged["verdict"].str.partition(": ")[2]
     notes = [f"\n\nNot comparable: {as_text(reason)}." for reason in reasons.unique() if reason]
     return markdown_table(["", "theirs", "ours", "difference", "verdict"], rows) + "".join(notes)
@@ -195,18 +203,17 @@ def score_card(
     cells = [] if numbers is None else json.loads(numbers.to_json(orient="records"))
     entry: dict[str, Any] = {"paper": paper, "scale": scale, "numbers": cells}
     if isinstance(findings, Mapping):
-        rows = [[item, *(" ".join(own.split()) for own in row)] for item, row in findings.items()]
+        rows = [[item, *map(one_line, row)] for item, row in findings.items()]
         entry["findings"] = rows
         text = markdown_table(["", "the paper", "we found", "verdict"], rows)
     else:
         entry["claims"] = [
-            {key: " ".join(words.split()) for key, words in asdict(claim).items()}
-            for claim in findings
+            {key: one_line(words) for key, words in asdict(claim).items()} for claim in findings
         ]
         text = "\n\n".join(
-            f"**{SIGNS[own.verdict]} {own.verdict.capitalize()}.** "
-            f"{as_text(own.statement)} ({as_text(own.item)})\n\n"
-            f"- *Test:* {as_text(own.test)}\n- *Found:* {as_text(own.figure)}"
-            for own in findings
+            f"**{SIGNS[claim.verdict]} {claim.verdict.capitalize()}.** "
+            f"{as_text(claim.statement)} ({as_text(claim.item)})\n\n"
+            f"- *Test:* {as_text(claim.test)}\n- *Found:* {as_text(claim.figure)}"
+            for claim in findings
         )
     display({"text/markdown": text}, raw=True, metadata={"scorecard": entry})

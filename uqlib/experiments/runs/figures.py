@@ -15,11 +15,17 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+
+from .display import one_line
 
 #: Pixels to the inch in a figure's file. It is shown at two thirds of that, so that it is sharp.
 DPI = 135
+#: Lines are cut off this many pixels outside the figure, where their ends cannot show.
+_CLIP_MARGIN = 50
+#: SVG's command for each of matplotlib's path codes. Any other code closes the path.
+_SVG_COMMANDS = {1: "M", 2: "L", 3: "Q", 4: "C"}
 
 
 def _png(figure: Any, **options: Any) -> str:
@@ -37,8 +43,7 @@ def _current(name: str, caption: str, alt: str) -> tuple[Any, dict[str, Any]]:
         raise ValueError(f"The figure {name!r} needs both a caption and alt text.")
     if not plt.get_fignums():
         raise ValueError(f"There is no figure to show as {name!r}. Draw it in the same cell.")
-    words = {"name": name, "caption": " ".join(caption.split()), "alt": " ".join(alt.split())}
-    return plt.gcf(), words
+    return plt.gcf(), {"name": name, "caption": one_line(caption), "alt": one_line(alt)}
 
 
 def _show(figure: Any, png: str, about: Mapping[str, Any]) -> None:
@@ -46,8 +51,8 @@ def _show(figure: Any, png: str, about: Mapping[str, Any]) -> None:
     from IPython.display import display
 
     plt.close(figure)
-    width = int.from_bytes(base64.b64decode(png[:32])[16:20], "big") * 2 // 3
-    metadata = {"figure": about, "image/png": {"width": width, "alt": about["alt"]}}
+    pixels = int.from_bytes(base64.b64decode(png[:32])[16:20], "big")  # from the PNG's header
+    metadata = {"figure": about, "image/png": {"width": pixels * 2 // 3, "alt": about["alt"]}}
     display({"image/png": png, "text/plain": about["alt"]}, raw=True, metadata=metadata)
     display({"text/markdown": about["caption"]}, raw=True, metadata={"caption": about["name"]})
 
@@ -58,15 +63,19 @@ def show_figure(name: str, *, caption: str, alt: str) -> None:
     _show(figure, _png(figure, bbox_inches="tight"), about)
 
 
+def _svg_numbers(pixels: Iterable[float]) -> str:
+    return " ".join(f"{value:.1f}" for value in pixels)
+
+
 def _as_svg(artists: Sequence[Any], figure: Any) -> str:
     """Artists as SVG elements, in the figure's pixels, each clipped as matplotlib clips it."""
     from matplotlib.backend_bases import RendererBase
     from matplotlib.colors import to_hex
     from matplotlib.transforms import Affine2D
 
-    elements, height = [], figure.bbox.height
-    flip = Affine2D().scale(1, -1).translate(0, height)
-    around = (-50, -50, figure.bbox.width + 50, height + 50)
+    elements = []
+    flip = Affine2D().scale(1, -1).translate(0, figure.bbox.height)  # SVG's y points down
+    visible = tuple(figure.bbox.padded(_CLIP_MARGIN).extents)
 
     class Tracer(RendererBase):
         def points_to_pixels(self, points: Any) -> Any:
@@ -76,26 +85,41 @@ def _as_svg(artists: Sequence[Any], figure: Any) -> str:
             return False
 
         def draw_path(self, gc: Any, path: Any, transform: Any, rgbFace: Any = None) -> None:
-            steps = path.iter_segments(transform + flip, clip=around if rgbFace is None else None)
-            letters = {1: "M", 2: "L", 3: "Q", 4: "C"}
-            d = "".join(
-                letters[code] + " ".join(f"{v:.1f}" for v in at) if code in letters else "Z"
-                for at, code in steps
+            segments = path.iter_segments(
+                transform + flip, clip=visible if rgbFace is None else None
+            )
+            outline = "".join(
+                _SVG_COMMANDS[code] + _svg_numbers(points) if code in _SVG_COMMANDS else "Z"
+                for points, code in segments
             )
             fill = "none" if rgbFace is None else to_hex(tuple(rgbFace), keep_alpha=True)
-            look = f'fill="{fill}" stroke="{to_hex(gc.get_rgb(), keep_alpha=True)}"'
-            look += f' stroke-width="{self.points_to_pixels(gc.get_linewidth()):.1f}"'
+            style = f'fill="{fill}" stroke="{to_hex(gc.get_rgb(), keep_alpha=True)}"'
+            style += f' stroke-width="{self.points_to_pixels(gc.get_linewidth()):.1f}"'
             if (dashes := gc.get_dashes()[1]) is not None:
-                lengths = " ".join(f"{self.points_to_pixels(dash):.1f}" for dash in dashes)
-                look += f' stroke-dasharray="{lengths}"'
+                style += f' stroke-dasharray="{_svg_numbers(map(self.points_to_pixels, dashes))}"'
             box = (gc.get_clip_rectangle() or figure.bbox).transformed(flip)
-            x, y, w, h = (round(v) for v in (box.xmin, box.ymin, box.width, -box.height))
+            x, y, w, h = map(round, (box.xmin, box.ymin, box.width, -box.height))
             frame = f'x="{x}" y="{y}" width="{w}" height="{h}" viewBox="{x} {y} {w} {h}"'
-            elements.append(f'<svg {frame}><path d="{d}" {look}/></svg>')
+            elements.append(f'<svg {frame}><path d="{outline}" {style}/></svg>')
 
     for artist in sorted(artists, key=lambda artist: artist.get_zorder()):
         artist.draw(Tracer())
     return "".join(elements)
+
+
+def _shapes(figure: Any) -> list[Any]:
+    """The figure's lines, bands and points."""
+    return [shape for ax in figure.axes for shape in (*ax.lines, *ax.collections, *ax.patches)]
+
+
+def _freeze_layout(figure: Any) -> None:
+    """Keep the axes, their limits and their legends where they were last drawn."""
+    figure.set_layout_engine("none")
+    for ax in figure.axes:
+        ax.set_autoscale_on(False)
+        if legend := ax.get_legend():
+            corner = legend.get_window_extent().transformed(ax.transAxes.inverted()).p0
+            legend.set_loc(tuple(corner))
 
 
 def show_slider(
@@ -123,32 +147,23 @@ def show_slider(
         The knobs' first values. By default, the middle ones.
     """
     figure, about = _current(name, caption, alt)
-    values = [[float(value) for value in own] for own in knobs.values()]
-    first = [own[len(own) // 2] for own in values] if start is None else list(start)
-    if len(first) != len(values) or any(v not in own for v, own in zip(first, values)):
+    choices = [list(values) for values in knobs.values()]
+    settings = list(itertools.product(*choices))
+    first = tuple((values[len(values) // 2] for values in choices) if start is None else start)
+    if first not in settings:
         raise ValueError(f"start must hold one of each knob's values, not {start!r}.")
-
-    def drawn() -> list[Any]:
-        return [a for ax in figure.axes for a in (*ax.lines, *ax.collections, *ax.patches)]
-
-    fixed, settings = set(drawn()), list(itertools.product(*knobs.values()))
-    at = settings.index(tuple(first))
+    fixed = set(_shapes(figure))
 
     def moving() -> list[Any]:
-        return [artist for artist in drawn() if artist not in fixed]
+        return [shape for shape in _shapes(figure) if shape not in fixed]
 
     def clear() -> None:
-        for artist in moving():
-            artist.remove()
+        for shape in moving():
+            shape.remove()
 
-    draw(*settings[at])
+    draw(*settings[settings.index(first)])  # the knobs' values, where start has 1.0 for 1
     still = _png(figure)
-    figure.set_layout_engine("none")  # the axes stay where the still picture has them
-    for ax in figure.axes:
-        ax.set_autoscale_on(False)
-        if legend := ax.get_legend():
-            corner = legend.get_window_extent().transformed(ax.transAxes.inverted()).p0
-            legend.set_loc(tuple(corner))
+    _freeze_layout(figure)
     clear()
     background, frames = _png(figure), []
     for setting in settings:
@@ -156,5 +171,8 @@ def show_slider(
         frames.append([_as_svg(moving(), figure), note if isinstance(note, str) else ""])
         clear()
     slider = {"background": background, "size": figure.bbox.size.tolist(), "frames": frames}
-    slider["knobs"] = [[label, own, own.index(v)] for label, own, v in zip(knobs, values, first)]
+    slider["knobs"] = [
+        [label, list(map(float, values)), values.index(value)]
+        for label, values, value in zip(knobs, choices, first)
+    ]
     _show(figure, still, about | {"slider": json.dumps(slider)})

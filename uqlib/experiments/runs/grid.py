@@ -1,13 +1,10 @@
 """The grid: which runs are missing, running them through joblib, and recording each at once."""
 
-import itertools
-import json
 import os
 import shutil
 import sys
-import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +17,6 @@ from uqlib.training.storage import to_json
 
 from . import probes, records
 from .fingerprint import fingerprint
-from .probes import StaleRecordsError as StaleRecordsError
 from .records import Record
 
 T = TypeVar("T")
@@ -51,45 +47,75 @@ def checkpoint(name: str) -> Path | None:
     return folder / f"{name}.checkpoint" if folder else None
 
 
-def _job(run: Run, case: Record, seeds: list[int], key: str, checkpoints: Path | None) -> Record:
+def _job(run: Run, job: Record, checkpoints: Path | None) -> Record:
+    """Run a job, which is a key, a case and seeds. Add its results to it, or else its error."""
     token = _checkpoints.set(checkpoints)
-    start, record = time.perf_counter(), {"key": key, "case": case, "seeds": seeds}
-    allocations = records.gpu_allocations()
     try:
-        rows = json.loads(to_json(list(run(seeds, **case))))
-        if {row.get("seed") for row in rows} != set(seeds):
+        record = records.measure(lambda: list(run(job["seeds"], **job["case"])))
+        if {row.get("seed") for row in record["rows"]} != set(job["seeds"]):
             raise ValueError(
                 "A run must yield a dict with a 'seed' for each seed that it is given."
             )
+        return job | record
     except Exception as error:
-        return record | {"error": error, "traceback": traceback.format_exc()}
+        return job | {"error": error, "traceback": traceback.format_exc()}
     finally:
         _checkpoints.reset(token)
-    seconds, on_gpu = time.perf_counter() - start, records.gpu_allocations() > allocations
-    return record | records.provenance(seconds, on_gpu) | {"rows": rows}
+
+
+def _case_key(code_key: str, case: Record) -> str:
+    return fingerprint(code_key, sorted(case.items()))
+
+
+def _recorded(
+    eras: Sequence[probes.Era], code_keys: Sequence[str], cases: dict[str, Record]
+) -> dict[tuple[str, int], Record]:
+    """The record of each case's key and seed that has one. The newest code's record wins."""
+    return {
+        (key, seed): record
+        for folder, prefix in eras
+        for code_key in reversed(code_keys)
+        for key, case in cases.items()
+        for record in records.read(folder, f"{prefix}{_case_key(code_key, case)}-*.json")
+        for seed in record["seeds"]
+    }
 
 
 def _duration(seconds: float) -> str:
-    unit, size = ("h", 3600) if seconds > 5400 else ("min", 60) if seconds > 90 else ("s", 1)
-    return f"{seconds / size:.{1 if unit == 'h' else 0}f} {unit}"
+    """In the largest unit of which there are over one and a half."""
+    if seconds > 5400:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
 
 
-def _forecast(missing: Sequence[tuple[Record, list[int]]], folders: Sequence[Path]) -> str:
+def _forecast(jobs: Sequence[Record], folders: Sequence[Path]) -> str:
     """How long these jobs took when recorded, by whatever code, at the same time for each seed."""
-    known = {
+    record_of_case = {
         to_json(sorted(record["case"].items())): record
         for folder in folders
         for record in records.read(folder, "*-*.json")
-        if "case" in record
+        if "case" in record  # a probe has none
     }
-    found = [(known.get(to_json(sorted(case.items()))), len(seeds)) for case, seeds in missing]
-    timed = [(record, count) for record, count in found if record]
-    if not timed:
+    seconds, devices = [], set()
+    for job in jobs:
+        if record := record_of_case.get(to_json(sorted(job["case"].items()))):
+            seconds.append(record["seconds"] * len(job["seeds"]) / len(record["seeds"]))
+            devices.add(record["device"])
+    if not seconds:
         return "No record says how long they take."
-    seconds = sum(record["seconds"] * count / len(record["seeds"]) for record, count in timed)
-    which = "they" if len(timed) == len(missing) else f"{len(timed)} of them"
-    devices = " and ".join(sorted({record["device"] for record, _ in timed}))
-    return f"When recorded, {which} took {_duration(seconds)} in all, on {devices}."
+    which = "they" if len(seconds) == len(jobs) else f"{len(seconds)} of them"
+    hardware = " and ".join(sorted(devices))
+    return f"When recorded, {which} took {_duration(sum(seconds))} in all, on {hardware}."
+
+
+def _failure(name: str, failed: Sequence[Record], n_jobs: int) -> FailedRunsError:
+    lines = [
+        f"{len(failed)} of {n_jobs} jobs of {name} failed, and the others were kept.",
+        *(f"{job['case']}, seeds {job['seeds']}: {job['error']!r}" for job in failed),
+        "The first one's traceback:",
+        failed[0]["traceback"],
+    ]
+    return FailedRunsError("\n".join(lines))
 
 
 class Lab:
@@ -169,77 +195,70 @@ class Lab:
             may drift.
         """
         to_json(cases)  # fails now, not after the training, if a setting cannot be recorded
-        seeds, own = sorted({int(seed) for seed in seeds}), self.folder / name
-        folders = [self.published / name, own]
-        codes = probes.code_keys(run, folders)
-        keys = [fingerprint(codes[0], sorted(case.items())) for case in cases]
-        eras, era = [probes.Era(folder, "") for folder in folders], ""
-        if probe:
-            eras, now = probes.usable_eras(run, codes, probe, *folders)
-            era = now["era"]
-            if self.profile == "paper" and probes.Era(own, era) not in eras:
-                records.write(own / f"probe-{fingerprint(codes[0], probe)}-{era[:-1]}.json", now)
-        resumes = self.profile == "paper" and not self.fresh
-        done: dict[tuple[str, int], Record] = {}
-        for (folder, prefix), code in itertools.product(eras if resumes else (), codes[::-1]):
-            for key, case in zip(keys, cases):
-                pattern = f"{prefix}{fingerprint(code, sorted(case.items()))}-*.json"
-                for record in records.read(folder, pattern):
-                    done.update({(key, seed): record for seed in record["seeds"]})
+        seeds = sorted({int(seed) for seed in seeds})
+        published, folder = self.published / name, self.folder / name
+        writes = self.profile == "paper"
+        resumes = writes and not self.fresh
+        code_keys = probes.code_keys(run, [published, folder])
+        eras, prefix = probes.usable_eras(run, code_keys, probe, published, folder, writes)
+        keys = [_case_key(code_keys[0], case) for case in cases]
+        distinct_cases = dict(zip(keys, cases))
+        done = _recorded(eras, code_keys, distinct_cases) if resumes else {}
 
-        def stem(key: str, seeds: list[int]) -> Path:
-            return own / f"{era}{key}-{fingerprint(seeds)[:6]}"
-
-        # Blocks do not depend on what is done, so a resumed grid stacks the same seeds together.
-        blocks = [seeds[start : start + stack] for start in range(0, len(seeds), stack)]
-        wanted = dict(zip(keys, cases))
-        todo = [
-            (key, missing)
-            for key in wanted
-            for block in blocks
-            if (missing := [seed for seed in block if (key, seed) not in done])
-        ]
-        if todo and self.profile == "paper":
-            missing_jobs = [(wanted[key], left) for key, left in todo]
-            self._announce(name, missing_jobs, len(wanted) * len(blocks))
+        # Stacks do not depend on what is done, so a resumed grid stacks the same seeds together.
+        stacks = [seeds[start : start + stack] for start in range(0, len(seeds), stack)]
         jobs = [
-            joblib.delayed(_job)(run, wanted[key], left, key, stem(key, left) if resumes else None)
-            for key, left in todo
+            {"key": key, "case": case, "seeds": missing}
+            for key, case in distinct_cases.items()
+            for stacked_seeds in stacks
+            if (missing := [seed for seed in stacked_seeds if (key, seed) not in done])
         ]
+        if jobs and writes:
+            self._announce(name, jobs, len(distinct_cases) * len(stacks))
+
         failed = []
-        at_once = int(os.environ.get("UQLIB_JOBS") or 0) or None
-        finished = joblib.Parallel(at_once, return_as="generator_unordered", batch_size=1)(jobs)
-        quiet = self.profile == "quick" or not jobs
-        for record in tqdm(finished, name, len(jobs), unit="job", leave=False, disable=quiet):
+        for record in self._run_jobs(name, run, jobs, prefix):
             if "error" in record:
                 failed.append(record)
-                continue
-            done.update({(record["key"], seed): record for seed in record["seeds"]})
-            if self.profile == "paper":
-                path = stem(record["key"], record["seeds"])
-                records.write(path.with_suffix(".json"), record)
-                shutil.rmtree(path, ignore_errors=True)  # its checkpoints
+            else:
+                done |= {(record["key"], seed): record for seed in record["seeds"]}
 
         table = pd.DataFrame(
             case | row
             for key, case in zip(keys, cases)
             for seed in seeds
-            for row in done.get((key, seed), {}).get("rows", ())
+            if (key, seed) in done
+            for row in done[key, seed]["rows"]
             if row["seed"] == seed
         )
         if failed:
-            lines = [f"{job['case']}, seeds {job['seeds']}: {job['error']!r}" for job in failed]
-            error = FailedRunsError(
-                f"{len(failed)} of {len(jobs)} jobs of {name} failed, and the others were kept.\n"
-                + "\n".join([*lines, "The first one's traceback:", failed[0]["traceback"]])
-            )
+            error = _failure(name, failed, len(jobs))
             error.results = table
             raise error
         return table
 
-    def _announce(self, name: str, missing: Sequence[tuple[Record, list[int]]], jobs: int) -> None:
+    def _run_jobs(self, name: str, run: Run, jobs: list[Record], prefix: str) -> Iterator[Record]:
+        """Each job's record as it ends. In the paper profile, it is written to disk first."""
+
+        def path_of(job: Record) -> Path:
+            """The folder of a job's checkpoints. With ``.json``, it is the job's record."""
+            return self.folder / name / f"{prefix}{job['key']}-{fingerprint(job['seeds'])[:6]}"
+
+        writes = self.profile == "paper"
+        resumes = writes and not self.fresh
+        calls = [joblib.delayed(_job)(run, job, path_of(job) if resumes else None) for job in jobs]
+        at_once = int(os.environ.get("UQLIB_JOBS") or 0) or None
+        finished = joblib.Parallel(at_once, return_as="generator_unordered", batch_size=1)(calls)
+        quiet = not (writes and jobs)
+        for record in tqdm(finished, name, len(jobs), unit="job", leave=False, disable=quiet):
+            if writes and "error" not in record:
+                records.write(path_of(record).with_suffix(".json"), record)
+                shutil.rmtree(path_of(record), ignore_errors=True)
+            yield record
+
+    def _announce(self, name: str, missing: Sequence[Record], n_jobs: int) -> None:
         """Say what is about to be trained, while there is time to stop it."""
-        lines = [f"{name}: {len(missing)} of {jobs} jobs are missing, and will now be trained."]
+        lines = [f"{name}: {len(missing)} of {n_jobs} jobs are missing, and will now be trained."]
         lines.append(_forecast(missing, [self.published / name, self.folder / name]))
         if not self.published.is_dir():
             lines.append(f"The book's records are not here, in {self.published}.")

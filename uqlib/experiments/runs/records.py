@@ -2,7 +2,9 @@
 
 import json
 import platform
+import time
 import warnings
+from collections.abc import Callable
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +19,7 @@ FORMAT_VERSION = 1
 Record = dict[str, Any]
 
 
-def gpu_allocations() -> int:
+def _gpu_allocations() -> int:
     """A count that grows whenever the GPU is used."""
     used = torch.cuda.is_initialized()
     return torch.cuda.memory_stats().get("allocation.all.allocated", 0) if used else 0
@@ -34,6 +36,14 @@ def provenance(seconds: float, on_gpu: bool = False) -> Record:
     }
 
 
+def measure(compute_rows: Callable[[], list]) -> Record:
+    """Call a function, and give its provenance and its ``"rows"``, as they will be read back."""
+    start, allocations = time.perf_counter(), _gpu_allocations()
+    rows = json.loads(to_json(compute_rows()))
+    on_gpu = _gpu_allocations() > allocations
+    return provenance(time.perf_counter() - start, on_gpu) | {"rows": rows}
+
+
 def write(path: Path, record: Record) -> None:
     """Write a record, making its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -42,15 +52,16 @@ def write(path: Path, record: Record) -> None:
 
 def read(folder: Path, pattern: str) -> list[Record]:
     """The records whose file names match, oldest first. A damaged one is reported and skipped."""
-    found = []
+    records = []
     for path in sorted(folder.glob(pattern)):
         try:
             record = json.loads(path.read_text())
-            newer, _ = record["format"] > FORMAT_VERSION, (record["finished"], record["rows"])
+            newer = record["format"] > FORMAT_VERSION
+            _ = record["finished"], record["rows"]  # every record has these
         except (ValueError, KeyError, TypeError):
             warnings.warn(f"{path} is damaged, so its runs will be done again.", stacklevel=2)
             continue
         if newer:
             raise ValueError(f"{path} was written by a newer uqlib. Upgrade uqlib.")
-        found.append(record)
-    return sorted(found, key=lambda record: record["finished"])
+        records.append(record)
+    return sorted(records, key=lambda record: record["finished"])

@@ -25,17 +25,19 @@ deviations
 """
 
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-_KEYS = ["dataset", "method", "metric"]
-_NUMBERS = ["value", "plus_minus", "low", "high"]
+#: The columns that tell one of a paper's numbers from another.
+KEYS = ["item", "dataset", "method", "metric"]
 HIGHER_IS_BETTER = ("r2", "correlation")
 _BEST_AT = {"residual_mean": 0.0, "residual_slope": 0.0, "picp": 0.95}
+#: A figure that is printed with no ± or range is reproduced within this share of it.
+_DEFAULT_BAND = 0.05
 
 
 def reported(paper: str | None = None, item: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -44,17 +46,14 @@ def reported(paper: str | None = None, item: str | Sequence[str] | None = None) 
     >>> len(reported("deqr", "Table 1"))
     64
     """
-    with files(__package__).joinpath("reported.csv").open() as file:
-        table = pd.read_csv(file, dtype=str)
-    printed = table["value"].fillna(table["low"])
-    table["printed"] = (table["value"] + (" ± " + table["plus_minus"]).fillna("")).fillna(
-        table["low"] + " to " + table["high"]
-    )
+    table = pd.read_csv(Path(__file__).with_name("reported.csv"), dtype=str)
+    numbers = ["value", "plus_minus", "low", "high"]
+    with_band = table["value"] + (" ± " + table["plus_minus"]).fillna("")
+    table["printed"] = with_band.fillna(table["low"] + " to " + table["high"])
     # Trailing zeros may be lost from either of a pair, so the longer one tells the precision.
-    partner = table["plus_minus"].fillna(table["high"]).fillna(printed)
-    digits = np.maximum(*(text.str.partition(".")[2].str.len() for text in (printed, partner)))
-    table["rounding"] = 0.5 * 10.0**-digits
-    table[_NUMBERS] = table[_NUMBERS].astype(float)
+    decimals = table[numbers].apply(lambda text: text.str.partition(".")[2].str.len())
+    table["rounding"] = 0.5 * 10.0 ** -decimals.max(axis=1)
+    table[numbers] = table[numbers].astype(float)
     for column, wanted in (("paper", paper), ("item", item)):
         if wanted is not None:
             table = table[table[column].isin(np.atleast_1d(wanted))]
@@ -63,13 +62,37 @@ def reported(paper: str | None = None, item: str | Sequence[str] | None = None) 
     return table.reset_index(drop=True)
 
 
-def _band(runs: np.ndarray, claim: Mapping) -> tuple[float, float]:
-    """The middle and half-width of the means that count as reproducing a claim."""
+def measured(
+    runs: pd.DataFrame, paper: str, item: str | Sequence[str]
+) -> list[tuple[dict, pd.Series]]:
+    """Each reported number that ``runs`` measured, with our results for it."""
+    pairs = []
+    for claim in reported(paper, item).to_dict("records"):
+        ours = runs[(runs["dataset"] == claim["dataset"]) & (runs["method"] == claim["method"])]
+        if len(ours) and claim["metric"] in ours:
+            pairs.append((claim, ours[claim["metric"]]))
+    if not pairs:
+        raise ValueError(f"No run matches {item}. Name data sets and methods as reported() does.")
+    return pairs
+
+
+def printed_range(claim: Mapping, default_share: float = 0) -> tuple[float, float]:
+    """The middle and half-width of the values that a printed figure, ± or range allows.
+
+    A figure alone allows its rounding, and ``default_share`` of itself.
+    """
     middle, half = claim["value"], claim["plus_minus"]
     if np.isnan(middle):
         middle, half = (claim["high"] + claim["low"]) / 2, (claim["high"] - claim["low"]) / 2
-    half = 0.05 * abs(middle) if np.isnan(half) else half
-    return middle, half + claim["rounding"] + (2 * stats.sem(runs) if runs.size > 1 else 0)
+    elif np.isnan(half):
+        half = default_share * abs(middle)
+    return middle, half + claim["rounding"]
+
+
+def _band(runs: np.ndarray, claim: Mapping) -> tuple[float, float]:
+    """The middle and half-width of the means that count as reproducing a claim."""
+    middle, half = printed_range(claim, _DEFAULT_BAND)
+    return middle, half + (2 * stats.sem(runs) if runs.size > 1 else 0)
 
 
 def verdict(ours: ArrayLike, claim: Mapping) -> str:
@@ -81,7 +104,8 @@ def verdict(ours: ArrayLike, claim: Mapping) -> str:
     runs = np.asarray(ours, float)
     if not runs.size or not np.isfinite(runs).all():
         raise ValueError(f"A verdict on {claim['metric']} needs finite results, and got {runs}.")
-    mean, (theirs, half) = runs.mean(), _band(runs, claim)
+    mean = runs.mean()
+    theirs, half = _band(runs, claim)
     if abs(mean - theirs) <= half:
         return "reproduced"
     if (best := _BEST_AT.get(claim["metric"])) is not None:
@@ -100,20 +124,21 @@ def compare(
     ``distance`` is from the paper's figure to our mean, where ±1 is the edge of "reproduced".
     """
     rows = []
-    for claim in reported(paper, item).to_dict("records"):
-        own = runs[(runs["dataset"] == claim["dataset"]) & (runs["method"] == claim["method"])]
-        if len(own) and claim["metric"] in own:
-            ours, reason = own[claim["metric"]], (not_comparable or {}).get(claim["metric"])
-            middle, half = _band(ours.to_numpy(float), claim)
-            rows.append(
-                {key: claim[key] for key in ("item", *_KEYS)}
-                | {"paper": claim["printed"], "value": claim["value"]}
-                | {"mean": ours.mean(), "sd": ours.std(), "runs": len(ours)}
-                | {"distance": (ours.mean() - middle) / half}
-                | {"verdict": f"not comparable: {reason}" if reason else verdict(ours, claim)}
-            )
-    if not rows:
-        raise ValueError(f"No run matches {item}. Name data sets and methods as reported() does.")
+    for claim, ours in measured(runs, paper, item):
+        reason = (not_comparable or {}).get(claim["metric"])
+        middle, half = _band(ours.to_numpy(float), claim)
+        rows.append(
+            {
+                **{key: claim[key] for key in KEYS},
+                "paper": claim["printed"],
+                "value": claim["value"],
+                "mean": ours.mean(),
+                "sd": ours.std(),
+                "runs": len(ours),
+                "distance": (ours.mean() - middle) / half,
+                "verdict": f"not comparable: {reason}" if reason else verdict(ours, claim),
+            }
+        )
     return pd.DataFrame(rows)
 
 
@@ -142,15 +167,15 @@ def holds(*parts: object) -> str:
     return "reproduced" if all(parts) else "partly reproduced" if any(parts) else "not reproduced"
 
 
-def _digits(value: float, count: int) -> str:
-    return f"{value:.0f}" if abs(value) >= 10 ** (count - 1) else f"{value:#.{count}g}"
+def _significant(value: float, digits: int) -> str:
+    return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:#.{digits}g}"
 
 
 def side_by_side(comparison: pd.DataFrame, deviations: float = 2) -> pd.DataFrame:
     """To read: the paper's figure, our mean ± so many standard deviations, and the verdict."""
     ours = [
-        _digits(mean, 3) + ("" if np.isnan(sd) else f" ± {_digits(deviations * sd, 2)}")
+        _significant(mean, 3) + ("" if np.isnan(sd) else f" ± {_significant(deviations * sd, 2)}")
         for mean, sd in zip(comparison["mean"], comparison["sd"])
     ]
-    varying = [key for key in _KEYS if comparison[key].nunique() > 1] or ["metric"]
+    varying = [key for key in KEYS[1:] if comparison[key].nunique() > 1] or ["metric"]
     return comparison.assign(ours=ours).set_index(varying)[["paper", "ours", "runs", "verdict"]]
