@@ -28,6 +28,8 @@ from uqlib.training import seeded
 __all__ = ["map_pixels", "predict_pixels"]
 
 T = TypeVar("T")
+#: Images at a time: few enough that the distribution of their pixels fits in any memory.
+_BATCH = 16
 
 
 @torch.no_grad()
@@ -42,23 +44,30 @@ def map_pixels(
 
     The distributions are those of :func:`predict_pixels`, in pieces.
     """
-    device, parts = next(networks[0].parameters()).device, []
-    layers = [m for n in networks for m in n.eval().modules()]
-    dropouts = [m for m in layers if isinstance(m, (nn.Dropout, nn.Dropout2d)) and m.p]
+    device = next(networks[0].parameters()).device
+    layers = nn.ModuleList(networks).eval().modules()
+    dropouts = nn.ModuleList(
+        layer for layer in layers if isinstance(layer, (nn.Dropout, nn.Dropout2d)) and layer.p
+    )
     if passes and not dropouts:
         raise ValueError("These networks have no dropout, so passes would agree. Leave passes out.")
-    with seeded(seed, device):
-        try:
-            for layer in dropouts:
-                layer.train(bool(passes))
-            for images in (slice(start, start + 16) for start in range(0, len(x), 16)):
+    results = []
+    try:
+        dropouts.train(bool(passes))
+        with seeded(seed, device):
+            for start in range(0, len(x), _BATCH):
+                images = slice(start, start + _BATCH)
                 batch = x[images].to(device)
-                raw = [n.body(batch).flatten(0, -2) for n in networks for _ in range(passes or 1)]
-                parts.append(function(images, networks[0].head.distribution(torch.stack(raw))))
-        finally:
-            for layer in dropouts:
-                layer.eval()
-    return parts
+                outputs = [
+                    network.body(batch).flatten(0, -2)
+                    for network in networks
+                    for _ in range(passes or 1)
+                ]
+                distribution = networks[0].head.distribution(torch.stack(outputs))
+                results.append(function(images, distribution))
+    finally:
+        dropouts.eval()
+    return results
 
 
 def predict_pixels(
@@ -70,4 +79,4 @@ def predict_pixels(
     dropout on, and with batch normalisation still at its running averages. For many images,
     use :func:`map_pixels`.
     """
-    return concatenate(map_pixels(lambda _, part: part, networks, x, passes, seed))
+    return concatenate(map_pixels(lambda _, distribution: distribution, networks, x, passes, seed))

@@ -38,6 +38,7 @@ text
     A name from your data, such as a column's.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -87,6 +88,8 @@ METHODS = {
 }
 NAMES = {key: name for key, (name, _) in METHODS.items()}
 COLOURS = {key: colour for key, (_, colour) in METHODS.items()}
+#: More intervals than this would merge into one band.
+_MOST_INTERVALS = 300
 
 
 def use_style() -> None:
@@ -105,7 +108,7 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def _name(method: str) -> str:
+def _legend_label(method: str) -> str:
     """A legend leaves out a label that starts with an underscore, so that gets a space first."""
     name = plain(NAMES.get(method, method))
     return " " * name.startswith("_") + name
@@ -115,25 +118,32 @@ def _axes(ax: Axes | None) -> Axes:
     return ax or plt.subplots()[1]
 
 
-def _look(method: str | None) -> dict[str, Any]:
-    return {"color": COLOURS.get(method or ""), "label": None if method is None else _name(method)}
+def _style(method: str | None) -> dict[str, Any]:
+    return {
+        "color": COLOURS.get(method or ""),
+        "label": None if method is None else _legend_label(method),
+    }
 
 
-def _named(distributions: Predictive | Mapping[str, Predictive]) -> Any:
-    return (
-        distributions if isinstance(distributions, Mapping) else {"model": distributions}
-    ).items()
+def _by_method(distributions: Predictive | Mapping[str, Predictive]) -> Any:
+    if isinstance(distributions, Mapping):
+        return distributions.items()
+    return [("model", distributions)]
 
 
 def band(
     x: ArrayLike, interval: ArrayLike, method: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Intervals, (n, 2), as a band along ``x``, in the colour of a method of ``METHODS``."""
-    ax, order = _axes(ax), np.argsort(np.ravel(x))
-    along, (lower, upper), look = np.ravel(x)[order], np.asarray(interval)[order].T, _look(method)
-    look["color"] = ax.plot(along, lower, color=look["color"], linewidth=1.2)[0].get_color()
-    ax.plot(along, upper, color=look["color"], linewidth=1.2)
-    ax.fill_between(along, lower, upper, alpha=0.22, linewidth=0, **look)
+    ax = _axes(ax)
+    order = np.argsort(np.ravel(x))
+    along = np.ravel(x)[order]
+    lower, upper = np.asarray(interval)[order].T
+    style = _style(method)
+    for edge in (lower, upper):
+        (line,) = ax.plot(along, edge, color=style["color"], linewidth=1.2)
+        style["color"] = line.get_color()  # for an unknown method, the next of the cycle
+    ax.fill_between(along, lower, upper, alpha=0.22, linewidth=0, **style)
     return ax
 
 
@@ -144,16 +154,19 @@ def intervals(
 
     At most 300 evenly spaced rows are drawn; the title counts them all.
     """
-    ax, coverage = _axes(ax), metrics.picp(y, interval)
+    ax = _axes(ax)
+    coverage = metrics.picp(y, interval)
     order = np.argsort(np.asarray(interval).mean(1))
-    order = order[:: -(-len(order) // 300)]
-    truth, (lower, upper) = np.ravel(y)[order], np.asarray(interval)[order].T
-    rank, inside = np.arange(len(order)), (lower <= truth) & (truth <= upper)
+    shown = order[:: math.ceil(len(order) / _MOST_INTERVALS)]
+    truth = np.ravel(y)[shown]
+    lower, upper = np.asarray(interval)[shown].T
+    rank = np.arange(len(shown))
+    inside = (lower <= truth) & (truth <= upper)
     ax.vlines(rank, lower, upper, color="#9ecae1", label="interval")
     ax.plot(rank[inside], truth[inside], "k.", markersize=4, label="inside")
     ax.plot(rank[~inside], truth[~inside], "x", color="#D55E00", markersize=5, label="outside")
     ax.set(xlabel="rows, ordered by the middle of their interval", ylabel=plain(label))
-    ax.set_title(f"{coverage:.0%} of {len(np.ravel(y)):,} true values lie inside their interval")
+    ax.set_title(f"{coverage:.0%} of {len(order):,} true values lie inside their interval")
     ax.legend(loc="upper left")
     return ax
 
@@ -162,12 +175,13 @@ def calibration(
     y: ArrayLike, distributions: Predictive | Mapping[str, Predictive], ax: Axes | None = None
 ) -> Axes:
     """Observed against promised coverage, with the band that chance allows at each point."""
-    ax, nominal = _axes(ax), np.linspace(0, 1, 100)
-    chance = 1.96 * np.sqrt(nominal * (1 - nominal) / len(np.ravel(y)))
+    ax = _axes(ax)
+    nominal = np.linspace(0, 1, 100)
+    chance = 1.96 * np.sqrt(nominal * (1 - nominal) / np.size(y))
     ax.fill_between(nominal, nominal - chance, nominal + chance, color="0.88", label="chance (95%)")
     ax.plot([0, 1], [0, 1], "k--", linewidth=0.8)
-    for method, distribution in _named(distributions):
-        ax.plot(*metrics.calibration_curve(y, distribution), **_look(method))
+    for method, distribution in _by_method(distributions):
+        ax.plot(*metrics.calibration_curve(y, distribution), **_style(method))
     ax.set(xlabel="promised coverage", ylabel="observed coverage", xlim=(0, 1), ylim=(0, 1))
     ax.legend()
     return ax
@@ -178,10 +192,10 @@ def sparsification(
 ) -> Axes:
     """The error that is left as the most uncertain rows are dropped. Dotted: the best possible."""
     ax = _axes(ax)
-    for method, distribution in _named(distributions):
+    for method, distribution in _by_method(distributions):
         errors = np.reshape(y, distribution.prediction.shape) - distribution.prediction
         dropped, left, oracle = metrics.sparsification(errors, np.hypot(*distribution.uncertainty))
-        (line,) = ax.plot(dropped, left, **_look(method))
+        (line,) = ax.plot(dropped, left, **_style(method))
         ax.plot(dropped, oracle, ":", color=line.get_color())
     ax.plot([], [], "k:", label="best possible")
     ax.set(xlabel="share of rows dropped, most uncertain first", ylabel="mean error left (all = 1)")
@@ -195,7 +209,8 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
     if column not in table:
         raise ValueError(f"X has no column {column!r}. Its columns are {table.columns.tolist()}.")
     ax = _axes(ax)
-    along, spreads = table[column].to_numpy(), model.predict_uncertainty(X)._asdict()
+    along = table[column].to_numpy()
+    spreads = model.predict_uncertainty(X)._asdict()
     for (name, spread), colour in zip(spreads.items(), ("C1", "C0")):
         sns.scatterplot(x=along, y=spread, label=name, color=colour, s=12, linewidth=0, ax=ax)
     ax.set(xlabel=plain(column), ylabel="standard deviation, in the target's unit", ylim=(0, None))
@@ -204,8 +219,8 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
 
 def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
     """Our means against a paper's bands, from ``runs.compare``: a panel for each titled metric."""
-    sets, methods = (comparison[key].unique().tolist() for key in ("dataset", "method"))
-    size = (9, 1.6 + 0.11 * len(sets) * (1 + len(methods)))
+    datasets, methods = (comparison[key].unique().tolist() for key in ("dataset", "method"))
+    size = (9, 1.6 + 0.11 * len(datasets) * (1 + len(methods)))
     figure, axes = plt.subplots(
         1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False
     )
@@ -213,11 +228,12 @@ def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
         ax.axvspan(-1, 1, color="0.9", label="reproduced")
         ax.axvline(0, color="0.6", linewidth=0.8)
         for place, method in enumerate(methods):
-            own = comparison[(comparison["metric"] == metric) & (comparison["method"] == method)]
+            cells = comparison[(comparison["metric"] == metric) & (comparison["method"] == method)]
             offset = 0.6 * ((place + 0.5) / len(methods) - 0.5)
-            ax.plot(own["distance"], own["dataset"].map(sets.index) + offset, "o", **_look(method))
-        ax.set(title=plain(title), ylim=(len(sets) - 0.5, -0.5))
-        ax.set_yticks(range(len(sets)), [plain(name) for name in sets])
+            heights = cells["dataset"].map(datasets.index) + offset
+            ax.plot(cells["distance"], heights, "o", **_style(method))
+        ax.set(title=plain(title), ylim=(len(datasets) - 0.5, -0.5))
+        ax.set_yticks(range(len(datasets)), list(map(plain, datasets)))
     figure.supxlabel("our mean minus the paper's, in half-widths of its band", size="medium")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return list(axes[0])
@@ -253,21 +269,24 @@ def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
     figure, (curves, boxes, bars) = plt.subplots(1, 3, figsize=(10, 3.4))
     for place, (method, sets) in enumerate(scores.items()):
         colour = COLOURS.get(method, f"C{place}")
-        for second, values in enumerate(sets.values()):
-            line = {"color": colour, "linestyle": "--" if second else "-"}
-            curves.ecdf(values, label=None if second else _name(method), **line)
-            parts = {f"{part}props": line for part in ("box", "whisker", "cap", "median")}
-            at, dots = [place + 0.36 * second - 0.18], {"markersize": 2, "markeredgecolor": colour}
-            boxes.boxplot(values, positions=at, widths=0.3, flierprops=dots, **parts)
+        lines = [{"color": colour, "linestyle": dashes} for dashes in ("-", "--")]
+        labels = [_legend_label(method), None]
+        outliers = {"markersize": 2, "markeredgecolor": colour}
+        for number, values in enumerate(sets.values()):
+            line = lines[number > 0]
+            curves.ecdf(values, label=labels[number > 0], **line)
+            strokes = dict.fromkeys(["boxprops", "whiskerprops", "capprops", "medianprops"], line)
+            position = place + 0.36 * number - 0.18
+            boxes.boxplot(values, positions=[position], widths=0.3, flierprops=outliers, **strokes)
     edges = np.histogram_bin_edges(np.concatenate(list(sets.values())), 30).tolist()
-    for second, (name, values) in enumerate(sets.items()):
-        look = {"color": colour, "linestyle": "--" if second else "-", "linewidth": 1.5}
-        bars.hist(values, edges, density=True, histtype="step", label=_name(name), **look)
-    names = [_name(method).replace(" ", "\n") for method in scores]
+    for number, (name, values) in enumerate(sets.items()):
+        style = lines[number > 0] | {"label": _legend_label(name), "linewidth": 1.5}
+        bars.hist(values, edges, density=True, histtype="step", **style)
+    names = [_legend_label(method).replace(" ", "\n") for method in scores]
     label = plain(label)
     curves.set(xlabel=label, ylabel="share of images below")
     boxes.set(xticks=range(len(names)), xticklabels=names, ylabel=label)
-    bars.set(xlabel=label, ylabel="density", title=_name(method))
+    bars.set(xlabel=label, ylabel="density", title=_legend_label(method))
     figure.legend(loc="outside upper center", ncols=5)
     return curves, boxes, bars
 
@@ -282,7 +301,8 @@ def evaluation(table: pd.DataFrame, coverage: float) -> Any:
     coverage
         The coverage that its intervals promise, such as 0.9.
     """
-    size, places = (7.5, 1.4 + 0.25 * len(table)), np.arange(len(table))
+    size = (7.5, 1.4 + 0.25 * len(table))
+    places = range(len(table))
     figure, (left, right) = plt.subplots(1, 2, figsize=size, sharey=True)
     for ax, name, short in ((left, "coverage", "coverage"), (right, "interval score", "score")):
         ends = table[f"{short} low"], table[f"{short} high"]

@@ -6,7 +6,7 @@ from .files import EVERY_SOURCE, MissingDataError, fetch
 
 if __name__ == "__main__":
     try:
-        for name in [name for sources in EVERY_SOURCE for name in sources]:
+        for name in EVERY_SOURCE:
             print(fetch(name))
     except MissingDataError as error:
         sys.exit(str(error))

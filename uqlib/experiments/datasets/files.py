@@ -8,6 +8,7 @@ import zlib
 from collections import ChainMap
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pooch
 
@@ -95,10 +96,10 @@ PACKED_SOURCES = {
         None,
     ),
 }
-_INSIDE = {
+_CONTENT_CHECKSUMS = {
     "uci/household_full.zip": "4259c9d7ece5dbee9ab8d53682baac68d791c864f0f64a52b4043cb3b90894b7"
 }
-EVERY_SOURCE: tuple[dict, ...] = (SOURCES, IMAGE_SOURCES, PACKED_SOURCES)
+EVERY_SOURCE: ChainMap[str, Any] = ChainMap(PACKED_SOURCES, IMAGE_SOURCES, SOURCES)
 
 
 class MissingDataError(FileNotFoundError):
@@ -116,15 +117,15 @@ def fetch(name: str) -> Path:
     name
         Its path within the folder of data, such as ``"depth/nyu_test_ids.txt"``.
     """
-    url, checksum = ChainMap(*EVERY_SOURCE)[name]
+    url, checksum = EVERY_SOURCE[name]
     folder = os.environ.get("UQLIB_DATA")
-    if folder and (own := Path(folder).expanduser() / name).is_file():
-        if name in SOURCES and pooch.file_hash(str(own)) != checksum:
+    if folder and (local := Path(folder).expanduser() / name).is_file():
+        if name in SOURCES and pooch.file_hash(str(local)) != checksum:
             raise ValueError(
-                f"{own} is not the published file: its checksum differs. Replace it with {url}, "
+                f"{local} is not the published file: its checksum differs. Replace it with {url}, "
                 "or read it on purpose with datasets.load(name, path=...)."
             )
-        return own
+        return local
     if mirror := os.environ.get("UQLIB_MIRROR"):
         url = url.replace("https:/", mirror.rstrip("/"), 1)
     cached = Path(os.environ.get("UQLIB_CACHE") or pooch.os_cache("uqlib")).expanduser() / name
@@ -142,7 +143,7 @@ def unpacked(name: str) -> io.BytesIO:
     """The one file in an archive of ``PACKED_SOURCES``, with its checksum verified."""
     with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path := fetch(name)) as archive:
         for content in map(archive.read, archive.namelist()):
-            if hashlib.sha256(content).hexdigest() == _INSIDE[name]:
+            if hashlib.sha256(content).hexdigest() == _CONTENT_CHECKSUMS[name]:
                 return io.BytesIO(content)
     raise ValueError(
         f"{path} does not hold the published file. Replace it with {PACKED_SOURCES[name][0]}."

@@ -23,7 +23,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,10 @@ Size = tuple[int, int]
 _PHOTOS = (".jpg", ".jpeg")
 #: The share of each side that is NYU's white border.
 BORDER = 0.03
+#: The 8-bit depth at which disparity reaches 1. Anything nearer is clipped.
+_NEAREST = 32
+#: How far the shapes of a photo and its depth map may differ, from the rounding of their sizes.
+_ASPECT_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class Images:
         return Images(self.names[rows], self.photos[rows], disparity)
 
 
-def _resized(array: Array, size: Size, border: float) -> Array:
+def _resized(array: Array, size: Size, border: float = 0) -> Array:
     from PIL import Image
 
     height, width = array.shape[:2]
@@ -65,30 +69,34 @@ def _resized(array: Array, size: Size, border: float) -> Array:
     return np.asarray(Image.fromarray(array).resize(size[::-1], Image.Resampling.BILINEAR, box))
 
 
-def _walk(folder: Any) -> Iterator[Any]:
+def _image_files(folder: Any) -> Iterator[Any]:
+    """Those in and below a folder, on disk or in a zip, other than hidden ones."""
     for entry in folder.iterdir():
-        if not entry.name.startswith((".", "__MACOSX")):
-            yield from _walk(entry) if entry.is_dir() else [entry]
+        if entry.name.startswith((".", "__MACOSX")):
+            continue
+        if entry.is_dir():
+            yield from _image_files(entry)
+        elif entry.name.lower().endswith((*_PHOTOS, ".png")):
+            yield entry
 
 
 @contextmanager
 def _listing(path: str | os.PathLike, within: str) -> Iterator[list[Any]]:
     """The image files of a folder or zip, by name. If some are in ``within``, only those."""
-    if not Path(path).exists():
+    folder: Any = Path(path)
+    if not folder.exists():
         raise FileNotFoundError(f"{path} does not exist. Give a folder or a zip of images.")
-    if Path(path).is_file() and not zipfile.is_zipfile(path):
-        raise ValueError(f"{path} is not a zip file, or is truncated. Get it again, or unpack it.")
-
-    def images(folder: Any) -> list[Any]:
-        found = [f for f in _walk(folder) if f.name.lower().endswith((*_PHOTOS, ".png"))]
-        inside = [f for f in found if f"/{within}/" in str(f).replace("\\", "/")]
-        return sorted(inside or found, key=str)
-
-    if Path(path).is_dir():
-        yield images(Path(path))
-    else:
-        with zipfile.ZipFile(path) as archive:
-            yield images(zipfile.Path(archive))
+    with ExitStack() as open_files:
+        if zipfile.is_zipfile(path):
+            folder = zipfile.Path(open_files.enter_context(zipfile.ZipFile(path)))
+        elif folder.is_file():
+            raise ValueError(
+                f"{path} is not a zip file, or is truncated. Get it again, or unpack it."
+            )
+        listed = sorted(_image_files(folder), key=str)
+        if not listed:
+            raise ValueError(f"{path} holds no .jpg or .png images. Check the path.")
+        yield [file for file in listed if f"/{within}/" in str(file).replace("\\", "/")] or listed
 
 
 def _decode(file: Any, depth: bool) -> Array:
@@ -107,9 +115,22 @@ def _decode(file: Any, depth: bool) -> Array:
     return grey[..., 0]
 
 
-def _pairs(found: list[Any]) -> list[tuple[Any, Any]]:
+def _read_disparity(file: Any, photo: Array) -> Array:
+    depth = _decode(file, depth=True)
+    photo_aspect, depth_aspect = (array.shape[0] / array.shape[1] for array in (photo, depth))
+    if not np.isclose(photo_aspect, depth_aspect, _ASPECT_TOLERANCE):
+        raise ValueError(f"{file} is not the shape of its photo. Crop both alike.")
+    return _NEAREST / np.maximum(depth, _NEAREST, dtype=np.float32)
+
+
+def _pairs(listed: list[Any]) -> list[tuple[Any, Any]]:
+    """Each photo's file with its depth map's."""
     photos, maps = (
-        {os.path.splitext(str(f))[0]: f for f in found if f.name.lower().endswith(ends)}
+        {
+            os.path.splitext(str(file))[0]: file
+            for file in listed
+            if file.name.lower().endswith(ends)
+        }
         for ends in (_PHOTOS, ".png")
     )
     if alone := sorted(photos.keys() ^ maps.keys()):
@@ -133,20 +154,14 @@ def read_images(
     With ``depth``, each ``NAME.jpg`` has an 8-bit ``NAME.png`` in which 255 is the farthest
     point, and the disparity is min(32/value, 1). Without it, every image is a photo.
     """
-    with _listing(path, within) as found:
-        if not found:
-            raise ValueError(f"{path} holds no .jpg or .png images. Check the path.")
-        names, photos, maps = [], [], []
-        for photo_file, map_file in _pairs(found) if depth else [(f, None) for f in found]:
+    names, photos, maps = [], [], []
+    with _listing(path, within) as listed:
+        for photo_file, map_file in _pairs(listed) if depth else [(file, None) for file in listed]:
             names.append(os.path.splitext(photo_file.name)[0])
             photo = _decode(photo_file, depth=False)
             photos.append(_resized(photo, size, border))
-            if map_file is not None:
-                value = _decode(map_file, depth=True)
-                own, wanted = (a.shape[0] / a.shape[1] for a in (photo, value))
-                if not np.isclose(own, wanted, rtol=0.02):
-                    raise ValueError(f"{map_file} is not the shape of its photo. Crop both alike.")
-                maps.append(_resized(32 / np.maximum(value, 32).astype(np.float32), size, border))
+            if depth:
+                maps.append(_resized(_read_disparity(map_file, photo), size, border))
     return Images(np.array(names), np.stack(photos), np.stack(maps) if depth else None)
 
 
@@ -171,12 +186,12 @@ def read_hdf5(
             photos = np.empty((len(image), *size, 3), np.uint8)
             disparity = np.empty((len(image), *size), np.float32)
             for start in range(0, len(image), batch):
-                part = slice(start, start + batch)
-                photos[part] = [_resized(photo, size, 0) for photo in image[part]]
+                rows = slice(start, start + batch)
+                photos[rows] = [_resized(photo, size) for photo in image[rows]]
                 if bgr:
-                    photos[part] = photos[part, ..., ::-1]
-                maps = depth[part].reshape(-1, *depth.shape[1:3]).astype(np.float32) / 255
-                disparity[part] = [_resized(one, size, 0) for one in maps]
+                    photos[rows] = photos[rows, ..., ::-1]
+                maps = depth[rows].reshape(-1, *depth.shape[1:3]).astype(np.float32) / 255
+                disparity[rows] = [_resized(values, size) for values in maps]
     except OSError as error:
         raise type(error)(f"{path} is missing or broken ({error}). Get it again.") from None
     return Images(np.arange(len(photos)).astype(str), photos, disparity)

@@ -56,18 +56,20 @@ def standard_splits(n: int, count: int = 20) -> list[Split]:
     >>> standard_splits(506)[0].test[:3]
     array([431, 115, 470])
     """
-    source, end = np.random.RandomState(1), round(0.9 * n)
-    orders = [source.choice(n, n, replace=False) for _ in range(count)]
+    rng = np.random.RandomState(1)
+    end = round(0.9 * n)
+    orders = [rng.choice(n, n, replace=False) for _ in range(count)]
     return [Split(order[:end], order[end:]) for order in orders]
 
 
 def random_split(n: int, seed: int, test: float = 0.2, validation: float = 0.16) -> Split:
     """A seeded split, with the given shares of all rows to test and to validate."""
-    first, second = round(n * test), round(n * (test + validation))
-    if not 0 < first <= second < n:
+    test_end, validation_end = round(n * test), round(n * (test + validation))
+    if not 0 < test_end <= validation_end < n:
         raise ValueError(f"test={test} and validation={validation} leave a part of {n} rows empty.")
     order = np.random.default_rng(seed).permutation(n)
-    return Split(order[second:], order[:first], order[first:second] if validation else None)
+    test_rows, validation_rows, train_rows = np.split(order, [test_end, validation_end])
+    return Split(train_rows, test_rows, validation_rows if validation else None)
 
 
 def fold_split(n: int, fold: int, folds: int = 5, validation: float = 0.1) -> Split:
@@ -78,6 +80,6 @@ def fold_split(n: int, fold: int, folds: int = 5, validation: float = 0.1) -> Sp
     """
     if not 0 <= fold < folds <= n or folds < 2:
         raise ValueError(f"There is no fold {fold} of {folds}, counted from 0, in {n} rows.")
-    parts = np.array_split(np.random.default_rng(0).permutation(n), folds)
-    others = np.concatenate(parts[fold + 1 :] + parts[:fold])
-    return Split(others, parts[fold]).validating_last(validation)
+    rows_by_fold = np.array_split(np.random.default_rng(0).permutation(n), folds)
+    others = np.concatenate(rows_by_fold[fold + 1 :] + rows_by_fold[:fold])
+    return Split(others, rows_by_fold[fold]).validating_last(validation)

@@ -78,13 +78,17 @@ def repairs(n: int = 6000, seed: int = 0) -> pd.DataFrame:
     >>> repairs(100).shape
     (100, 9)
     """
-    source = np.random.default_rng(seed)
-    kind = source.choice(5, n, p=[0.45, 0.25, 0.15, 0.1, 0.05])
-    depot, urgent = source.integers(30, size=n), source.random(n) < 0.2
-    age, size, distance = source.gamma(3, 4, n), source.lognormal(3, 0.8, n), source.random(n) * 80
-    level = 4 + np.array([0, 0.5, -0.4, 1.1, 1.8])[kind] + 0.25 * np.sin(2.4 * depot)
-    level += 0.45 * np.log(size) + 0.5 * (age > 15) * (kind > 0) + 0.008 * distance * urgent
-    noise = np.array([0.25, 0.4, 0.3, 0.6, 0.8])[kind] * source.normal(size=n)
+    rng = np.random.default_rng(seed)
+    kind = rng.choice(5, n, p=[0.45, 0.25, 0.15, 0.1, 0.05])
+    depot = rng.integers(30, size=n)
+    urgent = rng.random(n) < 0.2
+    age = rng.gamma(3, 4, n)
+    size = rng.lognormal(3, 0.8, n)
+    distance = rng.random(n) * 80
+    # The coefficients are arbitrary. They give a curve, two interactions, and unequal noise.
+    log_cost = 4 + np.array([0, 0.5, -0.4, 1.1, 1.8])[kind] + 0.25 * np.sin(2.4 * depot)
+    log_cost += 0.45 * np.log(size) + 0.5 * (age > 15) * (kind > 0) + 0.008 * distance * urgent
+    noise = np.array([0.25, 0.4, 0.3, 0.6, 0.8])[kind] * rng.normal(size=n)
     table = pd.DataFrame(
         {
             "kind": np.array(["pump", "boiler", "valve", "lift", "roof"])[kind],
@@ -93,12 +97,13 @@ def repairs(n: int = 6000, seed: int = 0) -> pd.DataFrame:
             "age": age.round(1),
             "size": size.round(1),
             "distance": distance.round(),
-            "crew": source.integers(1, 5, n),
-            "temperature": source.normal(12, 7, n).round(1),
-            "cost": np.exp(level + noise).round(2),
+            "crew": rng.integers(1, 5, n),
+            "temperature": rng.normal(12, 7, n).round(1),
+            "cost": np.exp(log_cost + noise).round(2),
         }
     )
-    table["age"] = table["age"].mask(source.random(n) < np.where(age > 15, 0.3, 0.05))
-    table["size"] = table["size"].mask(source.random(n) < 0.1)
-    table["depot"] = table["depot"].mask(source.random(n) < 0.05)
+    # Old machines lack an age more often, so an empty cell says something about the cost.
+    table["age"] = table["age"].mask(rng.random(n) < np.where(age > 15, 0.3, 0.05))
+    table["size"] = table["size"].mask(rng.random(n) < 0.1)
+    table["depot"] = table["depot"].mask(rng.random(n) < 0.05)
     return table

@@ -53,12 +53,16 @@ _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
     "boston": (
         "uci/boston_housing.txt",
         _spaced("CRIM ZN INDUS CHAS NOX RM AGE DIS RAD TAX PTRATIO B LSTAT MEDV"),
-        *("MEDV", "$1,000", "Harrison and Rubinfeld 1978"),
+        "MEDV",
+        "$1,000",
+        "Harrison and Rubinfeld 1978",
     ),
     "concrete": (
         "uci/Concrete_Data.xls",
         _named("cement slag ash water plasticizer coarse fine age strength"),
-        *("strength", "MPa", "Yeh 1998"),
+        "strength",
+        "MPa",
+        "Yeh 1998",
     ),
     "energy": (
         "uci/ENB2012_data.xlsx",
@@ -67,7 +71,9 @@ _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
             "heating_load cooling_load",
             usecols=range(10),
         ),
-        *("heating_load", "kWh/m²", "Tsanas and Xifara 2012"),
+        "heating_load",
+        "kWh/m²",
+        "Tsanas and Xifara 2012",
     ),
     "kin8nm": ("uci/dataset_2175_kin8nm.csv", {}, "y", "distance", "DELVE"),
     "naval": (
@@ -75,7 +81,9 @@ _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
         _spaced(
             "lp v GTT GTn GGn Ts Tp T48 T1 T2 P48 P1 P2 Pexh TIC mf compressor_decay turbine_decay"
         ),
-        *("compressor_decay", "coefficient", "Coraddu et al. 2014"),
+        "compressor_decay",
+        "coefficient",
+        "Coraddu et al. 2014",
     ),
     "power": ("uci/Folds5x2_pp.xlsx", {"sheet_name": "Sheet5"}, "PE", "MW", "Tüfekci 2014"),
     "protein": ("uci/CASP.csv", {}, "RMSD", "Å", "Rana 2013"),
@@ -85,24 +93,54 @@ _TABLES: dict[str, tuple[str, dict[str, Any], str, str, str]] = {
         _spaced(
             "buoyancy prismatic length_displacement beam_draught length_beam froude resistance"
         ),
-        *("resistance", "per unit weight", "Gerritsma, Onnink and Versluis 1981"),
+        "resistance",
+        "per unit weight",
+        "Gerritsma, Onnink and Versluis 1981",
     ),
     "student": ("uci/student-por.csv", {}, "G3", "grade, 0 to 20", "Cortez and Silva 2008"),
     "household_power": (
         "uci/household_power_consumption.txt",
         {"sep": ";", "na_values": ["?", " "]},
-        *("Global_active_power", "kW", "Hébrail and Bérard"),
+        "Global_active_power",
+        "kW",
+        "Hébrail and Bérard",
     ),
     "california": (
         "california/cal_housing.data",
         _named("Longitude Latitude HouseAge rooms bedrooms Population households MedInc value"),
-        *("MedHouseVal", "$100,000", "Pace and Barry 1997"),
+        "MedHouseVal",
+        "$100,000",
+        "Pace and Barry 1997",
     ),
 }
 _TABLES["household_full"] = ("uci/household_full.zip", *_TABLES["household_power"][1:])
 # Where the DEQR authors' protocol differs.
-_OTHER_TARGET = {"energy": "cooling_load", "naval": "turbine_decay"}
-_OTHER_OPTIONS: dict[str, dict] = {"power": {"sheet_name": "Sheet1"}, "yacht": {"skiprows": 1}}
+_AUTHORS_TARGETS = {"energy": "cooling_load", "naval": "turbine_decay"}
+_AUTHORS_OPTIONS: dict[str, dict] = {"power": {"sheet_name": "Sheet1"}, "yacht": {"skiprows": 1}}
+
+
+def _read(file: str, options: dict[str, Any], path: str | os.PathLike | None) -> pd.DataFrame:
+    if ".xls" in file:
+        return pd.read_excel(path or fetch(file), engine="calamine", **options)
+    return pd.read_csv(path or (unpacked if file in PACKED_SOURCES else fetch)(file), **options)
+
+
+def _indexed_by_time(household: pd.DataFrame) -> pd.DataFrame:
+    """Each time of day is parsed once, since two million rows share 1,440 of them."""
+    minute, times = pd.factorize(household.pop("Time"))
+    days = pd.to_datetime(household.pop("Date").to_numpy(), format="%d/%m/%Y")
+    return household.set_index(days + pd.to_timedelta(times)[minute])
+
+
+def _per_household(california: pd.DataFrame) -> pd.DataFrame:
+    """The census's totals as averages, in scikit-learn's form."""
+    columns = "MedInc HouseAge AveRooms AveBedrms Population AveOccup Latitude Longitude"
+    averages = california.assign(
+        AveRooms=california.rooms / california.households,
+        AveBedrms=california.bedrooms / california.households,
+        AveOccup=california.Population / california.households,
+    )
+    return averages[columns.split()].assign(MedHouseVal=california.value / 100_000)
 
 
 def load(
@@ -136,30 +174,17 @@ def load(
             f"{sorted(_TABLES)}, and the protocols 'standard' and 'authors'."
         )
     file, options, target, unit, credit = _TABLES[name]
+    authors_target = _AUTHORS_TARGETS.get(name, target)
     if protocol == "authors":
-        target = _OTHER_TARGET.get(name, target)
-        options = options | _OTHER_OPTIONS.get(name, {})
-    if ".xls" in file:
-        frame = pd.read_excel(path or fetch(file), engine="calamine", **options)
-    else:
-        source = path or (unpacked(file) if file in PACKED_SOURCES else fetch(file))
-        frame = pd.read_csv(source, **options)
+        options = options | _AUTHORS_OPTIONS.get(name, {})
+    frame = _read(file, options, path)
     if name.startswith("household"):
-        minute, times = pd.factorize(frame.pop("Time"))
-        days = pd.DatetimeIndex(pd.to_datetime(frame.pop("Date"), format="%d/%m/%Y"))
-        frame.index = (days + pd.to_timedelta(times)[minute]).rename(None)
-    if name == "california":  # scikit-learn's form
-        frame = frame.assign(
-            AveRooms=frame.rooms / frame.households,
-            AveBedrms=frame.bedrooms / frame.households,
-            AveOccup=frame.Population / frame.households,
-            MedHouseVal=frame.value / 100_000,
-        )
-        order = "MedInc HouseAge AveRooms AveBedrms Population AveOccup Latitude Longitude"
-        frame = frame[[*order.split(), target]]
+        frame = _indexed_by_time(frame)
+    if name == "california":
+        frame = _per_household(frame)
     frame = frame.dropna()
-    targets = {target, _TABLES[name][2], _OTHER_TARGET.get(name, target)}
-    return Table(frame.drop(columns=list(targets)), frame[target].astype(float), unit, credit)
+    y = frame[authors_target if protocol == "authors" else target].astype(float)
+    return Table(frame.drop(columns=[target, authors_target]), y, unit, credit)
 
 
 def windows(
@@ -181,7 +206,8 @@ def windows(
     every
         Keep one window in so many.
     """
-    values, time = np.column_stack([table.y, table.X]), table.y.index
+    values = np.column_stack([table.y, table.X])
+    time = table.y.index
     if not isinstance(time, pd.DatetimeIndex) or not 0 < steps < len(time):
         raise ValueError("windows needs a table indexed by time, with more rows than steps ≥ 1.")
     unbroken = sliding_window_view(time[1:] - time[:-1] == pd.Timedelta(period), steps).all(1)
