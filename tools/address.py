@@ -13,7 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def set_line(path: Path, key: str, value: str) -> None:
-    text, line = path.read_text(encoding="utf-8"), f'{key}: "{value}"'
+    text = path.read_text(encoding="utf-8")
+    line = f'{key}: "{value}"'
     text, count = re.subn(rf"(?m)^{key}:.*$", line, text)
     path.write_text(text if count else f"{text}{line}\n", encoding="utf-8")
 

@@ -12,7 +12,8 @@ def fold_solutions(app, docname, source):
     """Put each run of cells tagged ``solution`` inside one fold."""
     if not str(app.env.doc2path(docname)).endswith(".ipynb"):
         return
-    notebook, cells, inside = nbformat.reads(source[0], 4), [], False
+    notebook = nbformat.reads(source[0], 4)
+    cells, inside = [], False
     for cell in notebook.cells:
         if ("solution" in cell.metadata.get("tags", ())) != inside:
             cells.append(nbformat.v4.new_markdown_cell(CLOSE if inside else OPEN))
@@ -25,9 +26,9 @@ def fold_solutions(app, docname, source):
 def marked(node, **wanted):
     """The containers under a node that MyST-NB has marked so."""
     return [
-        own
-        for own in node.findall(nodes.container)
-        if all(own.get(key) == value for key, value in wanted.items())
+        container
+        for container in node.findall(nodes.container)
+        if all(container.get(key) == value for key, value in wanted.items())
     ]
 
 
@@ -49,20 +50,21 @@ def number_outputs(app, doctree):
     path = Path(app.env.mystnb_config.output_folder, f"{app.env.docname}.ipynb")
     notebook = nbformat.read(path, 4)
     for cell in cells:
-        outputs = [own for own in notebook.cells[cell["cell_index"]].outputs if "data" in own]
+        outputs = notebook.cells[cell["cell_index"]].outputs
+        outputs = [output for output in outputs if "data" in output]
         bundles = marked(cell, nb_element="mime_bundle")
-        for output, picture, words in zip(outputs, bundles, bundles[1:]):
+        for output, picture, caption_bundle in zip(outputs, bundles, bundles[1:]):
             if not (about := output.metadata.get("figure")):
                 continue
             image = picture.next_node(nodes.image)
             image["alt"] = about["alt"]
-            caption = words.next_node(nodes.paragraph).children
+            caption = caption_bundle.next_node(nodes.paragraph).children
             figure = numbered(app, doctree, about["name"], image, caption)
             if "slider" in about:
                 data = about["slider"].replace("<", "\\u003c")
                 script = f'<script type="application/json" class="slider">{data}</script>'
                 figure.insert(1, nodes.raw("", script, format="html"))
-            words.parent.remove(words)
+            caption_bundle.parent.remove(caption_bundle)
             picture.parent.replace(picture, figure)
 
 

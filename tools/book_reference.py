@@ -15,14 +15,17 @@ def indented(*blocks):
     return textwrap.indent("\n\n".join(filter(None, blocks)), "   ")
 
 
+def term(name, default):
+    return f"**{name}** = ``{default}``" if default else f"**{name}**"
+
+
 def arguments(rows):
     """A definition list, in which neighbours with one description share it."""
-    items = "\n".join(
-        ", ".join(f"**{name}**" + f" = ``{default}``" * bool(default) for name, default, _ in own)
-        + f"\n   {text.removesuffix('.')}."
-        for text, own in itertools.groupby(rows, key=lambda row: row[2])
-    )
-    return f".. container:: arguments\n\n{indented(items)}" if items else ""
+    items = []
+    for text, neighbours in itertools.groupby(rows, key=lambda row: row[2]):
+        terms = ", ".join(term(name, default) for name, default, _ in neighbours)
+        items.append(f"{terms}\n   {text.removesuffix('.')}.")
+    return ".. container:: arguments\n\n" + indented("\n".join(items)) if items else ""
 
 
 def example(entry):
@@ -39,14 +42,15 @@ def rst(*blocks):
 
 
 def estimator_page(entry):
-    here, name = ".. py:currentmodule:: uqlib", entry.name
+    here = ".. py:currentmodule:: uqlib"
+    name = entry.name
     attributes = [(key, "", text) for key, text in entry.attributes.items() if text]
-    parts = [rst(here, f".. py:class:: {name}\n\n{indented(entry.text)}")]
-    parts += ["## Example", rst(example(entry))]
-    parts += ["## Arguments", rst(arguments(entry.arguments))]
-    parts += ["## After fitting", rst(arguments(attributes))] if attributes else []
+    blocks = [rst(here, f".. py:class:: {name}\n\n{indented(entry.text)}")]
+    blocks += ["## Example", rst(example(entry))]
+    blocks += ["## Arguments", rst(arguments(entry.arguments))]
+    blocks += ["## After fitting", rst(arguments(attributes))] if attributes else []
     methods = [directive(member, f"{name}.") for member in entry.members]
-    return [*parts, "## Methods", rst(here, *methods)]
+    return [*blocks, "## Methods", rst(here, *methods)]
 
 
 def module_page(top, *entries):
@@ -56,7 +60,8 @@ def module_page(top, *entries):
 
 def write_pages(app, config):
     """This runs before the table of contents is read, which takes the folder whole."""
-    folder, app.reference = Path(app.srcdir, FOLDER), DOCSTRINGS["pages"]()
+    app.reference = DOCSTRINGS["pages"]()
+    folder = Path(app.srcdir, FOLDER)
     folder.mkdir(exist_ok=True)
     for old in folder.glob("*.md"):
         old.unlink()

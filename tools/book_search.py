@@ -11,27 +11,33 @@ from sphinx import addnodes
 TASKS = Path(__file__).parents[1] / "book" / "search.yml"
 
 
+def names_on(page):
+    """The names of a reference page's entries, of their members, and of all their arguments."""
+    entries = [*page, *(member for entry in page for member in entry.members)]
+    arguments = [name for entry in entries for name, _, _ in entry.arguments]
+    return [entry.name for entry in entries] + arguments
+
+
 def terms(reference):
     """The page for each term, given the reference's pages."""
-    found = {}
+    page_of = {}
     for title, (top, *_) in reference.items():  # a setting comes before a method's argument
         for name, _, _ in top.arguments:
-            found.setdefault(name.lower(), f"book/api/{title}")
-    for title, (top, *others) in reference.items():
-        entries = [top, *others, *(member for own in (top, *others) for member in own.members)]
-        names = [own.name for own in entries] + [row[0] for own in entries for row in own.arguments]
-        # A plain word, such as "noise", is left to the chapters, unless an estimator has it.
-        for name in names:
-            if top.kind == "class" or not (name.isalpha() and name.islower()):
-                found.setdefault(name.lower(), f"book/api/{title}")
+            page_of.setdefault(name.lower(), f"book/api/{title}")
+    for title, entries in reference.items():
+        is_estimator = entries[0].kind == "class"
+        for name in names_on(entries):
+            # A plain word, such as "noise", is left to the chapters, unless an estimator has it.
+            if is_estimator or not (name.isalpha() and name.islower()):
+                page_of.setdefault(name.lower(), f"book/api/{title}")
     tasks = yaml.safe_load(TASKS.read_text(encoding="utf-8"))
-    return found | {term.lower(): page for page, own in tasks.items() for term in own}
+    return page_of | {term.lower(): page for page, phrases in tasks.items() for term in phrases}
 
 
 def index_terms(app, doctree):
-    known = terms(getattr(app, "reference", {})).items()
-    own = [("single", term, "", "main", None) for term, page in known if page == app.env.docname]
-    doctree.append(addnodes.index(entries=own))
+    page_of = terms(getattr(app, "reference", {}))
+    here = [term for term, page in page_of.items() if page == app.env.docname]
+    doctree.append(addnodes.index(entries=[("single", term, "", "main", None) for term in here]))
 
 
 def setup(app):

@@ -41,7 +41,8 @@ def share_pages(app, env, names):
     """Read and run the pages in two processes, where forking is safe."""
     for name in app.extensions.keys() & STATELESS:
         app.extensions[name].parallel_read_safe = True
-    if sys.platform == "linux" and all(own.parallel_read_safe for own in app.extensions.values()):
+    extensions = app.extensions.values()
+    if sys.platform == "linux" and all(extension.parallel_read_safe for extension in extensions):
         app.parallel = 2
         # Each process takes a run of this list, and the chapters that execute are neighbours.
         names[:] = [name for start in range(4) for name in names[start::4]]

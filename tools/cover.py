@@ -10,6 +10,8 @@ FIGURE = "deqr-uncertainty-bands"
 
 if __name__ == "__main__":
     cells = nbformat.read(ROOT / "notebooks/deqr/uncertainty.ipynb", 4).cells
-    outputs = (own for cell in cells for own in cell.get("outputs", ()) if "data" in own)
-    (cover,) = (own for own in outputs if own.metadata.get("figure", {}).get("name") == FIGURE)
+    outputs = (output for cell in cells for output in cell.get("outputs", ()) if "data" in output)
+    (cover,) = (
+        output for output in outputs if output.metadata.get("figure", {}).get("name") == FIGURE
+    )
     (ROOT / "book/static/bands.png").write_bytes(base64.b64decode(cover.data["image/png"]))

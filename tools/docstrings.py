@@ -70,26 +70,30 @@ def listed(thing, heading):
 def commented(module, scope=""):
     """What ``#:`` comments say of a module's constants, or of a class's fields."""
     with suppress(PycodeError):
-        found = ModuleAnalyzer.for_module(module).find_attr_docs().items()
-        return {name: " ".join(lines).strip() for (own, name), lines in found if own == scope}
+        comments = ModuleAnalyzer.for_module(module).find_attr_docs()
+        return {
+            name: " ".join(lines).strip()
+            for (owner, name), lines in comments.items()
+            if owner == scope
+        }
     return {}
 
 
 def described(places):
     """Each argument's description, from the first of these places that has one."""
-    found = {}
+    descriptions = {}
     for place in reversed(places):
         if inspect.isclass(place):
-            found |= commented(place.__module__, place.__qualname__)
-        found |= listed(place, "Parameters")
-    return found
+            descriptions |= commented(place.__module__, place.__qualname__)
+        descriptions |= listed(place, "Parameters")
+    return descriptions
 
 
 def homes(things):
     """The modules that define these things, each followed by its package."""
-    names = [
-        own for thing in things for own in (thing.__module__, thing.__module__.rsplit(".", 1)[0])
-    ]
+    names = []
+    for thing in things:
+        names += [thing.__module__, thing.__module__.rsplit(".", 1)[0]]
     return [sys.modules[name] for name in names]
 
 
@@ -103,40 +107,55 @@ def import_line(name, thing):
     """How a reader gets what a module's example calls ``name``."""
     if inspect.ismodule(thing):
         package, _, last = short_name(thing.__name__).rpartition(".")
-        return (
-            f"from {package} " * bool(package) + f"import {last}" + f" as {name}" * (name != last)
-        )
+        line = f"from {package} import {last}" if package else f"import {last}"
+        return line if name == last else f"{line} as {name}"
     for module in modules():
         if name in public(module) and getattr(module, name) is thing:
             return f"from {short_name(module.__name__)} import {name}"
     return f"from {short_name(thing.__module__)} import {name}"
 
 
+def undefined_names(example):
+    """The names that an example uses, and neither assigns nor imports."""
+    steps = doctest.DocTestParser().get_examples(example)
+    nodes = list(ast.walk(ast.parse("".join(step.source for step in steps))))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    imported = {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
+    return {node.id for node in names} - assigned - imported - set(vars(builtins))
+
+
 def example_of(thing):
     """A docstring's example, after the imports that it takes from its module."""
     example = sections(thing)["Examples"].strip()
-    tree = ast.parse("".join(own.source for own in doctest.DocTestParser().get_examples(example)))
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    bound = {node.id for node in names if isinstance(node.ctx, ast.Store)} | set(vars(builtins))
-    bound |= {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
-    known = vars(inspect.getmodule(thing))
-    wanted = {node.id for node in names} & known.keys() - bound
-    lines = sorted(import_line(name, known[name]) for name in wanted)
-    lines.sort(key=lambda line: ("uqlib" in line, line.startswith("from")))
+    namespace = vars(inspect.getmodule(thing))
+    borrowed = undefined_names(example) & namespace.keys()
+    lines = [import_line(name, namespace[name]) for name in borrowed]
+    lines.sort(key=lambda line: ("uqlib" in line, line.startswith("from"), line))
     return "".join(f">>> {line}\n" for line in lines) + example
+
+
+def signature_of(parameters):
+    """A signature with its defaults as the page shows them, and without annotations."""
+    bare = [each.replace(annotation=each.empty, default=each.empty) for each in parameters]
+    words = str(inspect.Signature(bare))[1:-1].split(", ")  # with any * and /
+    defaults = {parameter.name: default_of(parameter) for parameter in parameters}
+    words = [f"{word}={defaults[word]}" if defaults.get(word) else word for word in words]
+    return f"({', '.join(words)})"
 
 
 def callable_entry(kind, name, function, places):
     """``places`` starts with the one whose prose is shown."""
-    own = [] if function is None else list(inspect.signature(function).parameters.values())
-    own, words = [p for p in own if p.name not in ("self", "cls")], described(places)
-    bare = [p.replace(annotation=p.empty, default=p.empty) for p in own]
-    arguments = [(p.name, default_of(p), words.get(p.name, "")) for p in own]
-    parts = str(inspect.Signature(bare))[1:-1].split(", ")
-    defaults = {name: default for name, default, _ in arguments}
-    signature = ", ".join(f"{p}={defaults[p]}" if defaults.get(p) else p for p in parts)
-    text, example = sections(places[0])["text"], example_of(places[0])
-    return Entry(kind, name, text, f"({signature})", arguments, example=example)
+    parameters = inspect.signature(function).parameters.values() if function else []
+    parameters = [parameter for parameter in parameters if parameter.name not in ("self", "cls")]
+    descriptions = described(places)
+    arguments = [
+        (parameter.name, default_of(parameter), descriptions.get(parameter.name, ""))
+        for parameter in parameters
+    ]
+    text = sections(places[0])["text"]
+    example = example_of(places[0])
+    return Entry(kind, name, text, signature_of(parameters), arguments, example=example)
 
 
 def constructor(cls):
@@ -149,21 +168,29 @@ def constructor(cls):
     return cls if issubclass(cls, tuple) else None
 
 
+def member_entry(name, bases, inherited):
+    """A method or property with a docstring, or else None. ``inherited`` accepts a base's."""
+    versions = [vars(base)[name] for base in bases if name in vars(base)]
+    versions = [getattr(version, "__func__", version) for version in versions]
+    candidates = versions if inherited else versions[:1]
+    documented = [version for version in candidates if version.__doc__]
+    if documented and inspect.isfunction(versions[0]):
+        places = [documented[0], *versions, *bases, *homes(bases)]
+        return callable_entry("method", name, versions[0], places)
+    if documented and isinstance(versions[0], property):
+        return Entry("property", name, sections(documented[0])["text"])
+    return None
+
+
 def class_entry(name, cls, inherited):
     bases = [base for base in cls.__mro__ if is_ours(base)]
     entry = callable_entry("class", name, constructor(cls), bases + homes(bases))
     for base in reversed(bases):
         entry.attributes |= listed(base, "Attributes")
-    names = (own for base in (bases[::-1] if inherited else [cls]) for own in vars(base))
-    for own in dict.fromkeys(own for own in names if not own.startswith("_")):
-        versions = [vars(base)[own] for base in bases if own in vars(base)]
-        versions = [getattr(version, "__func__", version) for version in versions]
-        told = [version for version in versions[: None if inherited else 1] if version.__doc__]
-        if told and inspect.isfunction(versions[0]):
-            places = [told[0], *versions, *bases, *homes(bases)]
-            entry.members.append(callable_entry("method", own, versions[0], places))
-        elif told and isinstance(versions[0], property):
-            entry.members.append(Entry("property", own, sections(told[0])["text"]))
+    owners = bases[::-1] if inherited else [cls]
+    for member_name in dict.fromkeys(key for owner in owners for key in vars(owner)):
+        if member_name[0] != "_" and (member := member_entry(member_name, bases, inherited)):
+            entry.members.append(member)
     return entry
 
 
@@ -176,8 +203,9 @@ def entry_of(module, name):
     if callable(thing):
         origin = f"{thing.__module__.split('._')[0]}.{thing.__name__}"
         return Entry("data", name, f"This is ``{origin}``.")
-    within = [own for own in sys.modules if own.startswith(module.__name__)]
-    return Entry("data", name, next(filter(None, (commented(m).get(name) for m in within)), ""))
+    submodules = [path for path in sys.modules if path.startswith(module.__name__)]
+    comments = (commented(path).get(name) for path in submodules)
+    return Entry("data", name, next(filter(None, comments), ""))
 
 
 def is_estimator(thing):
@@ -200,18 +228,24 @@ def pages():
     """Each page's entries, by its title. A name is on the first page that offers it."""
     estimators = [name for name in public(uqlib) if is_estimator(getattr(uqlib, name))]
     estimators.sort(key=lambda name: name != "IntervalRegressor")
-    found = {name: [entry_of(uqlib, name)] for name in estimators}
-    seen = {(name, id(getattr(uqlib, name))): f"uqlib.{name}" for name in estimators}
+    entries_by_title = {name: [entry_of(uqlib, name)] for name in estimators}
+    documented_as = {(name, id(getattr(uqlib, name))): f"uqlib.{name}" for name in estimators}
     for module in modules():
         title = short_name(module.__name__)
-        keys = [(name, id(getattr(module, name))) for name in public(module)]
-        names = [key[0] for key in keys if key not in seen]
-        links = ", ".join(f":py:obj:`~{seen[key]}`" for key in keys if key in seen)
-        seen = {key: f"{title}.{key[0]}" for key in keys} | seen
-        text = sections(module)["text"] + f"\n\nOn other pages: {links}." * bool(links)
+        entries, links = [], []
+        for name in public(module):
+            identity = name, id(getattr(module, name))
+            if identity in documented_as:
+                links.append(f":py:obj:`~{documented_as[identity]}`")
+            else:
+                documented_as[identity] = f"{title}.{name}"
+                entries.append(entry_of(module, name))
+        text = sections(module)["text"]
+        if links:
+            text += f"\n\nOn other pages: {', '.join(links)}."
         top = Entry("module", title, text, example=example_of(module))
-        found[title] = [top, *(entry_of(module, name) for name in names)]
-    return found
+        entries_by_title[title] = [top, *entries]
+    return entries_by_title
 
 
 def sharing_a_description(entry):
@@ -224,7 +258,8 @@ def sharing_a_description(entry):
 
 def gaps(entries):
     """What a page lacks, in words."""
-    every = [(f"{e.name}.", own) for e in entries for own in e.members] + [("", e) for e in entries]
+    every = [(f"{entry.name}.", member) for entry in entries for member in entry.members]
+    every += [("", entry) for entry in entries]
     for prefix, entry in every:
         if missing := [name for name, _, text in entry.arguments if not text]:
             yield f"{prefix}{entry.name} does not describe {', '.join(missing)}"

@@ -51,7 +51,8 @@ def may_use_a_device(notebook: NotebookNode) -> bool:
 
 def dress(notebook: NotebookNode, path: Path) -> None:
     """Give a notebook what it needs away from the book: the setup cell, the note, and a GPU."""
-    setup, recorded = code_cells(notebook)[0], has_profile(notebook)
+    setup = code_cells(notebook)[0]
+    recorded = has_profile(notebook)
     values = {"SOURCE": re.search(r'(?m)^SOURCE = "(.*?)"', setup.source)[1]}
     values["CHAPTER"] = path.parent.name if recorded else ""
     values["EXTRAS"] = "notebooks" + ",pretrained" * (path.stem == "pretrained")
@@ -79,12 +80,22 @@ def code_hash(notebook: NotebookNode) -> str:
 def problems(notebook: NotebookNode) -> list[str]:
     """Why the notebook's outputs cannot be trusted to be those of its code."""
     counts = [cell.execution_count for cell in code_cells(notebook)]
-    found = []
+    reasons = []
     if notebook.metadata.get("uqlib", {}).get("code") != code_hash(notebook):
-        found.append("its code has changed since it ran")
+        reasons.append("its code has changed since it ran")
     if counts != list(range(1, len(counts) + 1)):
-        found.append("it did not run from top to bottom")
-    return found
+        reasons.append("it did not run from top to bottom")
+    return reasons
+
+
+def clean_outputs(cell: NotebookNode) -> None:
+    """Drop progress bars and warnings, which describe the machine, and photos of the data."""
+    for output in cell.outputs:
+        if output.get("name") == "stderr" and "Warning" in output.text:
+            print(output.text, file=sys.stderr)
+    cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    if "photo" in cell.metadata.get("tags", ()):  # they are not ours to publish
+        cell.outputs = []
 
 
 def execute(path: Path) -> None:
@@ -94,13 +105,7 @@ def execute(path: Path) -> None:
     resources = {"metadata": {"path": path.parent}}
     NotebookClient(notebook, timeout=None, record_timing=False, resources=resources).execute()
     for cell in code_cells(notebook):
-        # Progress bars and warnings describe the machine, not the result.
-        for output in cell.outputs:
-            if output.get("name") == "stderr" and "Warning" in output.text:
-                print(output.text, file=sys.stderr)
-        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-        if "photo" in cell.metadata.get("tags", ()):  # the data's photos are not ours to publish
-            cell.outputs = []
+        clean_outputs(cell)
     notebook.metadata.pop("widgets", None)
     notebook.metadata["uqlib"] = {"code": code_hash(notebook), "profile": "paper"}
     nbformat.write(notebook, path)

@@ -51,18 +51,18 @@ def in_order(item: str) -> tuple[bool, str, int]:
     return item == OURS, kind, int(number or 0)
 
 
-def claims(found: list[dict], paper: str) -> list[dict]:
-    own = [
+def claims(chapters: list[dict], paper: str) -> list[dict]:
+    of_paper = [
         claim | {"chapter": entry["chapter"], "scale": entry["scale"]}
-        for entry in found
+        for entry in chapters
         if entry["paper"] == paper
         for claim in entry["claims"]
     ]
-    return sorted(own, key=lambda claim: in_order(claim["item"]))
+    return sorted(of_paper, key=lambda claim: in_order(claim["item"]))
 
 
-def numbers(found: list[dict], paper: str) -> pd.DataFrame:
-    rows = [row for entry in found if entry["paper"] == paper for row in entry["numbers"]]
+def numbers(chapters: list[dict], paper: str) -> pd.DataFrame:
+    rows = [row for entry in chapters if entry["paper"] == paper for row in entry["numbers"]]
     return pd.DataFrame(rows, columns=None if rows else ["item", "verdict"])
 
 
@@ -84,19 +84,19 @@ def link(claim: dict) -> str:
     return f"[See the evidence]({target})"
 
 
-def summary(paper: str, said: list[dict], cells: pd.DataFrame) -> str:
+def summary(paper: str, paper_claims: list[dict], judged: pd.DataFrame) -> str:
     """The tally and the headlines, between marks by which the part's own page includes them."""
-    theirs = [claim["verdict"] for claim in said if claim["item"] != OURS]
+    theirs = [claim["verdict"] for claim in paper_claims if claim["item"] != OURS]
     lines = [
         f"- {badge(claim['verdict'])} {as_text(claim['headline'])} {link(claim)}."
-        for claim in said
+        for claim in paper_claims
         if claim["headline"]
     ]
     return "\n\n".join(
         [
             f"<!-- {paper} -->",
             f"**Its {len(theirs)} claims:** {tally(theirs)}",
-            f"**Its {len(cells)} numbers:** {tally(cells['verdict'])}",
+            f"**Its {len(judged)} numbers:** {tally(judged['verdict'])}",
             "\n".join(lines),
             "<!-- end -->\n",
         ]
@@ -114,20 +114,34 @@ def card(claim: dict) -> str:
     )
 
 
+def claims_section(name: str, paper_claims: list[dict]) -> list[str]:
+    theirs = [card(claim) for claim in paper_claims if claim["item"] != OURS]
+    ours = [card(claim) for claim in paper_claims if claim["item"] == OURS]
+    blocks = [f"## {name}'s claims\n", *theirs]
+    if ours:
+        blocks += ["### Our own tests\n", "The tally leaves these out.\n", *ours]
+    return blocks
+
+
+def numbers_section(name: str, judged: pd.DataFrame) -> list[str]:
+    blocks = [f"## {name}'s numbers\n"]
+    for item in sorted(set(judged["item"]), key=in_order):
+        rows = judged[judged["item"] == item]
+        table = runs.agreement_table(rows)
+        blocks.append(f":::{{dropdown}} {as_text(item)}: {runs.tally(rows)}\n{table}\n:::\n")
+    return blocks
+
+
 def page(root: Path = ROOT) -> str:
-    found, top, rest = entries(root), [OPENING], []
+    chapters = entries(root)
+    summaries, details = [OPENING], []
     for paper, title in PAPERS.items():
-        said, cells, name = claims(found, paper), numbers(found, paper), paper.upper()
-        top += [f"## {title} ({name})\n", summary(paper, said, cells)]
-        rest += [f"## {name}'s claims\n", *(card(own) for own in said if own["item"] != OURS)]
-        if ours := [card(own) for own in said if own["item"] == OURS]:
-            rest += ["### Our own tests\n", "The tally leaves these out.\n", *ours]
-        rest.append(f"## {name}'s numbers\n")
-        for item in sorted(set(cells["item"]), key=in_order):
-            own = cells[cells["item"] == item]
-            table = runs.agreement_table(own)
-            rest.append(f":::{{dropdown}} {as_text(item)}: {runs.tally(own)}\n{table}\n:::\n")
-    return "\n".join(top + rest)
+        name = paper.upper()
+        paper_claims = claims(chapters, paper)
+        judged = numbers(chapters, paper)
+        summaries += [f"## {title} ({name})\n", summary(paper, paper_claims, judged)]
+        details += claims_section(name, paper_claims) + numbers_section(name, judged)
+    return "\n".join(summaries + details)
 
 
 if __name__ == "__main__":
