@@ -71,3 +71,10 @@ def test_a_name_is_drawn_as_it_is_written(fitted, name):
         assert re.search(f"> ?{re.escape(name)}</text>", svg.getvalue())
         assert "<tspan" not in svg.getvalue()  # how a formula is set
     plots.plt.close("all")
+
+
+def test_verdicts_allow_a_method_that_lacks_a_metric():
+    table = pd.DataFrame({"method": ["rba", "gp"], "metric": ["rmse", "r2"], "distance": 0.5})
+    (ax,) = plots.verdicts(table.assign(dataset="yacht"), {"rmse": "RMSE"})
+    assert [len(line.get_xdata()) for line in ax.lines[1:]] == [1, 0]
+    plots.plt.close("all")

@@ -219,7 +219,7 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
 
 def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
     """Our means against a paper's bands, from ``runs.compare``: a panel for each titled metric."""
-    datasets, methods = (comparison[key].unique().tolist() for key in ("dataset", "method"))
+    datasets, methods = (pd.Index(comparison[key].unique()) for key in ("dataset", "method"))
     size = (9, 1.6 + 0.11 * len(datasets) * (1 + len(methods)))
     figure, axes = plt.subplots(
         1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False
@@ -230,7 +230,7 @@ def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
         for place, method in enumerate(methods):
             cells = comparison[(comparison["metric"] == metric) & (comparison["method"] == method)]
             offset = 0.6 * ((place + 0.5) / len(methods) - 0.5)
-            heights = cells["dataset"].map(datasets.index) + offset
+            heights = datasets.get_indexer(cells["dataset"]) + offset
             ax.plot(cells["distance"], heights, "o", **_style(method))
         ax.set(title=plain(title), ylim=(len(datasets) - 0.5, -0.5))
         ax.set_yticks(range(len(datasets)), list(map(plain, datasets)))
