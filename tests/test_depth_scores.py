@@ -50,4 +50,4 @@ def test_batches_change_no_score():
     }
     assert {name: row[name] for name in expected} == pytest.approx(expected)
     np.testing.assert_allclose(row["indoors_maps"][:, 2], doubt[[0, 19]], atol=1e-4)
-    assert [len(row[f"{own}_entropy"]) for own in ("indoors", "road", "sample")] == [37, 20, 1]
+    assert [len(row[f"{scene}_entropy"]) for scene in ("indoors", "road", "sample")] == [37, 20, 1]

@@ -20,7 +20,7 @@ def test_every_argument_is_described_and_every_page_has_an_example(title):
 
 @pytest.mark.parametrize("title", PAGES)
 def test_the_first_example_runs_with_only_what_the_page_shows(title):
-    entries = [own for entry in PAGES[title] for own in (entry, *entry.members) if own.example]
+    entries = [entry for top in PAGES[title] for entry in (top, *top.members) if entry.example]
     test = doctest.DocTestParser().get_doctest(entries[0].example, {}, title, None, None)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
 

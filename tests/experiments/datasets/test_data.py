@@ -91,17 +91,17 @@ def server(tmp_path, monkeypatch):
     (served := tmp_path / "served").mkdir()
     (served / "toy.csv").write_bytes(b"1,2\n")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as own:
-        threading.Thread(target=own.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{own.server_port}/toy.csv"
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{listener.server_port}/toy.csv"
         monkeypatch.setitem(files.SOURCES, "toy.csv", (url, hashlib.sha256(b"1,2\n").hexdigest()))
         monkeypatch.setenv("UQLIB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("UQLIB_DATA", str(tmp_path))
         monkeypatch.delenv("UQLIB_MIRROR", raising=False)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        own.file = served / "toy.csv"
-        yield own
-        own.shutdown()
+        listener.file = served / "toy.csv"
+        yield listener
+        listener.shutdown()
 
 
 def test_a_download_is_cached(server):

@@ -11,11 +11,11 @@ from uqlib.datasets import files
 
 @pytest.fixture
 def folder(tmp_path):
-    (own := tmp_path / "pairs").mkdir()
+    (pairs := tmp_path / "pairs").mkdir()
     for name, value in (("a", 16), ("b", 128)):
-        Image.new("RGB", (40, 30), (value, 0, 200)).save(own / f"{name}.jpg")
-        Image.new("L", (40, 30), value).save(own / f"{name}.png")
-    return own
+        Image.new("RGB", (40, 30), (value, 0, 200)).save(pairs / f"{name}.jpg")
+        Image.new("L", (40, 30), value).save(pairs / f"{name}.png")
+    return pairs
 
 
 @pytest.mark.parametrize("zipped", [False, True])

@@ -21,10 +21,12 @@ def test_text_stays_text_and_our_own_links_work(text):
 
 def test_a_card_takes_claims_or_a_mapping(monkeypatch):
     shown = []
-    monkeypatch.setattr("IPython.display.display", lambda data, **own: shown.append(data | own))
+    monkeypatch.setattr(
+        "IPython.display.display", lambda data, **options: shown.append(data | options)
+    )
     runs.score_card("rba", "", [runs.Claim("Fig. 1", "a <b>", "b", "c", "fails", "#d")])
     runs.score_card("rba", "", {"Fig. 1": ("a <b>", "c", "reproduced")})
-    assert all("a &lt;b&gt;" in render(own["text/markdown"]) for own in shown)
-    new, old = (own["metadata"]["scorecard"] for own in shown)
+    assert all("a &lt;b&gt;" in render(output["text/markdown"]) for output in shown)
+    new, old = (output["metadata"]["scorecard"] for output in shown)
     assert new["claims"][0]["evidence"] == "#d"
     assert old["findings"] == [["Fig. 1", "a <b>", "c", "reproduced"]]

@@ -1,6 +1,7 @@
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -85,25 +86,33 @@ def test_a_local_variable_counts_by_its_use_and_not_by_its_name(tmp_path):
     ],
 )
 def test_an_edit_in_an_imported_module_counts(tmp_path, monkeypatch, script, whole):
-    module, found = "RATE = 1\ndef used(): return RATE + 2\ndef spare(): return 3\n", []
+    module, keys = "RATE = 1\ndef used(): return RATE + 2\ndef spare(): return 3\n", []
     for number, edit in enumerate(["none", "1", "2", "3", "none"]):
         (folder := tmp_path / str(number) / "mine").mkdir(parents=True)
         (folder / "tools.py").write_text(module.replace(edit, "9"))
         with monkeypatch.context() as patch:
             patch.syspath_prepend(folder.parent)
-            found.append(of(script, folder.parent / "script.py"))
+            keys.append(of(script, folder.parent / "script.py"))
         del sys.modules["mine"], sys.modules["mine.tools"]
-    assert [key != found[0] for key in found[1:]] == [True, True, whole, False]
+    assert [key != keys[0] for key in keys[1:]] == [True, True, whole, False]
 
 
 def test_a_library_counts_by_its_name_wherever_pip_put_it(tmp_path, monkeypatch):
-    found = []
+    keys = []
     for version in "12":
         for name in ("theirs", "theirs-1.dist-info"):
             (tmp_path / version / name).mkdir(parents=True)
         (tmp_path / version / "theirs/__init__.py").write_text(f"def f(): return {version}")
         (tmp_path / version / "theirs-1.dist-info/RECORD").write_text("theirs/__init__.py,,")
         monkeypatch.syspath_prepend(tmp_path / version)
-        found.append(of("import theirs\ndef run(): return theirs.f()", tmp_path / "script.py"))
+        keys.append(of("import theirs\ndef run(): return theirs.f()", tmp_path / "script.py"))
         del sys.modules["theirs"]
-    assert found[0] == found[1]
+    assert keys[0] == keys[1]
+
+
+def test_a_users_code_has_the_key_that_it_had_at_0cbbc89():
+    """Records are named by it, so moving or renaming the library's code must not change it."""
+    here = Path(__file__).parent
+    lines = (here / "saved/keys-0cbbc89.txt").read_text().splitlines()
+    released = {name: key for key, name in (line.split(" ", 1) for line in lines)}
+    assert runpy.run_path(str(here / "make_keys.py"))["keys"]() == released
