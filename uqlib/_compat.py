@@ -82,6 +82,7 @@ learners.gaussian_process tabular.learners.gaussian_process Posterior=FittedGaus
 rows                      tabular.rows                Fitted=TrainingRowHashes
 saving.format2            tabular.saving.structure
 saving.format2            tabular.saving.schema       PARTS=FORMAT_2_CLASSES
+runs.grid                 experiments.runs.probes     StaleRecordsError
 """
 
 _MODULES: dict[str, str] = {}
