@@ -185,6 +185,10 @@ class Calibrated(Wrapper):
     def _wrapped(self) -> Predictive:  # type: ignore[override]
         return self.base
 
+    @property
+    def _parameter_names(self) -> tuple[str, ...]:
+        return (*self.base._parameter_names, "scores")
+
     @cached_property
     def _grid(self) -> QuantileGrid:
         return as_grid(self.base)

@@ -16,6 +16,7 @@ from uqlib.distributions import (
 )
 from uqlib.distributions.base import Array, concatenate
 from uqlib.distributions.scores import expected_scores
+from uqlib.networks.stack import generator
 from uqlib.training.hardware import plain_torch
 
 from .bounds import FEWEST_ROWS, Bounded, Support
@@ -57,7 +58,8 @@ def _weighted_targets(y: Any, weight: Any, rows: int, series: bool) -> tuple[Arr
 
 
 def _random_places(rows: int) -> Array:
-    return np.random.default_rng(0).random(rows)
+    """From a stream of their own. That of a plain seed may be the one that made an input."""
+    return generator(0, "places").random(rows)
 
 
 @dataclass
