@@ -13,7 +13,7 @@ CONTENTS = """
     _config.yml _toc.yml .gitignore uqlib/**/*.py uqlib/py.typed uqlib/experiments/runs/*.csv
     notebooks/*.py notebooks/*/*.py notebooks/*/*.ipynb notebooks/results/*/*.json
     notebooks/ruff.toml book/*.md book/*.bib book/*.yml book/static/* tools/*.py checks/*.py
-    checks/*.js tests/*/*.json tests/**/*.py tests/**/saved/**/*.*
+    checks/*.js tests/*/*.json tests/**/*.py tests/**/saved*/**/*.* tests/**/examples/*/*.txt
     benchmarks/*.py benchmarks/*.txt benchmarks/*.csv notebooks/*/*.csv benchmarks/results/**/*.*
 """.split()  # noqa: SIM905
 #: Extensions that keep nothing from one page to the next as they are read, and do not say so.
