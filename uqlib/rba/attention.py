@@ -83,7 +83,8 @@ class RBFAttention(nn.Module):
             return torch.addcmul(diagonal, signal, kernel).softmax(-1), v
         # Tokens run along memory, which vectorises the sums over a small head and over few keys.
         q, k, v = qkv.mT.contiguous().mT.unbind()
-        kernel = _closeness(k / length, q / length, signal.log()).exp_()
+        per_length = length.reciprocal()  # a product has a cheaper gradient than a quotient
+        kernel = _closeness(k * per_length, q * per_length, signal.log()).exp_()
         return masked_softmax((kernel + diagonal).mT, key_padding_mask, is_causal), v
 
     def forward(
