@@ -10,24 +10,27 @@ y
 interval
     Each row's lower and upper end, (n, 2), as ``predict_interval`` gives them.
 coverage
-    The share of targets that an interval promises to hold, such as 0.9.
+    The share of targets that an interval promises to cover, such as 0.9.
 distribution
     What ``predict_distribution`` gives for the same rows.
 q
     The quantile levels.
-quantiles, mu
+quantiles
     The predicted quantiles, (n, levels).
+mu
+    The asymmetric Laplace's locations, which are its quantiles at ``q``, (n, levels).
 sigma
     The asymmetric Laplace's scales, (n, levels).
 errors
     Each row's target minus its prediction, (n,).
 uncertainty
-    Any measure of doubt, (n,). Only its order counts.
+    Any measure of uncertainty, (n,). Only its order counts.
 n
     The number of test rows.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
@@ -44,6 +47,7 @@ if TYPE_CHECKING:  # these four load when first used, through the table in _comp
     from sklearn.metrics import root_mean_squared_error as rmse
 
 __all__ = [
+    "Moran",
     "ald_nll",
     "auroc",
     "ause",
@@ -82,18 +86,19 @@ def _array(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -
     return array
 
 
-def _bounds(y: ArrayLike, interval: ArrayLike) -> tuple[Array, Array, Array]:
+def _targets_and_interval(y: ArrayLike, interval: ArrayLike) -> tuple[Array, Array]:
     y = _array("y", y)
-    lower, upper = _array("interval", interval, (len(y), 2)).T
-    if np.any(lower > upper):
+    interval = _array("interval", interval, (len(y), 2))
+    if np.any(np.diff(interval) < 0):
         raise ValueError("Some intervals have lower > upper. Give the columns as (lower, upper).")
-    return y, lower, upper
+    return y, interval
 
 
-def _summed(loss: Any, y: ArrayLike, q: ArrayLike, **parts: ArrayLike) -> float:
+def _summed_over_levels(loss: Callable, y: ArrayLike, q: ArrayLike, **outputs: ArrayLike) -> float:
     y, q = _array("y", y), check_levels(q)
-    arrays = [y[:, None], *(_array(k, v, (len(y), len(q))) for k, v in parts.items()), q]
-    return float(loss(*(torch.tensor(np.array(a)) for a in arrays)).sum(1).mean())
+    checked = [_array(name, output, (len(y), len(q))) for name, output in outputs.items()]
+    tensors = [torch.from_numpy(array.copy()) for array in (y[:, None], *checked, q)]
+    return float(loss(*tensors).sum(1).mean())
 
 
 def tilted_loss(y: ArrayLike, quantiles: ArrayLike, q: ArrayLike) -> float:
@@ -102,14 +107,14 @@ def tilted_loss(y: ArrayLike, quantiles: ArrayLike, q: ArrayLike) -> float:
     >>> tilted_loss([0.0], [[-1.0, 3.0]], [0.25, 0.75])
     1.0
     """
-    return _summed(losses.tilted, y, q, quantiles=quantiles)
+    return _summed_over_levels(losses.tilted, y, q, quantiles=quantiles)
 
 
 def ald_nll(y: ArrayLike, mu: ArrayLike, sigma: ArrayLike, q: ArrayLike) -> float:
     """The asymmetric Laplace's negative log-likelihood, **summed** over the levels ``q``."""
     if np.any(np.asarray(sigma) <= 0):
         raise ValueError("sigma must be positive. Pass the distribution's .sigma, not raw outputs.")
-    return _summed(losses.asymmetric_laplace_nll, y, q, mu=mu, sigma=sigma)
+    return _summed_over_levels(losses.asymmetric_laplace_nll, y, q, mu=mu, sigma=sigma)
 
 
 def picp(y: ArrayLike, interval: ArrayLike) -> float:
@@ -118,23 +123,29 @@ def picp(y: ArrayLike, interval: ArrayLike) -> float:
     >>> picp([1.0, 5.0], [[0.0, 1.0], [0.0, 1.0]])
     0.5
     """
-    y, lower, upper = _bounds(y, interval)
+    y, interval = _targets_and_interval(y, interval)
+    lower, upper = interval.T
     return float(np.mean((lower <= y) & (y <= upper)))
 
 
 def pinaw(y: ArrayLike, interval: ArrayLike) -> float:
     """The mean width over the range of these targets, max y − min y (Eq. 88)."""
-    y, lower, upper = _bounds(y, interval)
+    y, interval = _targets_and_interval(y, interval)
     if not np.ptp(y):
         raise ValueError("PINAW divides by the range of y, which is 0. Report the width instead.")
-    return float(np.mean(upper - lower) / np.ptp(y))
+    return float(np.diff(interval).mean() / np.ptp(y))
+
+
+def interval_scores(y: Array, interval: Array, coverage: float) -> Array:
+    """Each row's term of :func:`interval_score`."""
+    lower, upper = interval.T
+    distance_outside = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+    return upper - lower + distance_outside / interval_levels(coverage)[0]
 
 
 def interval_score(y: ArrayLike, interval: ArrayLike, coverage: float) -> float:
     """The width, plus 2/(1 − coverage) times the distance of a target outside. Lower is better."""
-    y, lower, upper = _bounds(y, interval)
-    outside = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
-    return float(np.mean(upper - lower + outside / interval_levels(coverage)[0]))
+    return float(interval_scores(*_targets_and_interval(y, interval), coverage).mean())
 
 
 def _targets(y: ArrayLike, distribution: Predictive) -> Array:
@@ -159,6 +170,7 @@ def ece(y: ArrayLike, distribution: Predictive) -> float:
 
 def ece_floor(n: int) -> tuple[float, float]:
     """A calibrated model's ECE on n rows: its mean, and the value that 95% of samples are under."""
+    # The gap is a Brownian bridge over √n, and these are of the area under its absolute value.
     return 0.31 / n**0.5, 0.57 / n**0.5
 
 
@@ -171,8 +183,8 @@ def crps(y: ArrayLike, distribution: Predictive | ArrayLike) -> float:
         return float(distribution.crps(_targets(y, distribution)).mean())
     y, draws = _array("y", y), np.shape(distribution)[-1]
     samples = np.sort(_array("samples", distribution, (len(y), draws)))
-    between = samples @ (2 * np.arange(draws) - draws + 1) / draws**2
-    return float(np.mean(np.abs(samples - y[:, None]).mean(1) - between))
+    half_mean_distance = samples @ (2 * np.arange(draws) - draws + 1) / draws**2
+    return float(np.mean(np.abs(samples - y[:, None]).mean(1) - half_mean_distance))
 
 
 def sparsification(errors: ArrayLike, uncertainty: ArrayLike) -> tuple[Array, Array, Array]:
@@ -182,11 +194,12 @@ def sparsification(errors: ArrayLike, uncertainty: ArrayLike) -> tuple[Array, Ar
     errors. Rows of equal uncertainty share their mean error, so their order does not matter.
     """
     errors = np.abs(_array("errors", errors))
-    _, tie = np.unique(_array("uncertainty", uncertainty, errors.shape), return_inverse=True)
-    by_uncertainty = np.repeat(np.bincount(tie, errors) / np.bincount(tie), np.bincount(tie))
-    kept, whole = np.arange(1, len(errors) + 1), errors.mean() or 1.0
-    model, oracle = ((e.cumsum() / kept / whole)[::-1] for e in (by_uncertainty, np.sort(errors)))
-    return (kept - 1) / len(errors), model, oracle
+    _, ranks = np.unique(_array("uncertainty", uncertainty, errors.shape), return_inverse=True)
+    ties = np.bincount(ranks)
+    by_uncertainty = np.repeat(np.bincount(ranks, errors) / ties, ties)
+    kept = np.arange(1, len(errors) + 1)
+    model, oracle = np.cumsum([by_uncertainty, np.sort(errors)], 1) / kept / (errors.mean() or 1.0)
+    return (kept - 1) / len(errors), model[::-1], oracle[::-1]
 
 
 def ause(errors: ArrayLike, uncertainty: ArrayLike) -> float:
@@ -200,19 +213,20 @@ def ause(errors: ArrayLike, uncertainty: ArrayLike) -> float:
 
 def summary(y: ArrayLike, distribution: Predictive, coverage: float = 0.9) -> dict[str, float]:
     """The usual scores of one target's distribution, by name. Intervals have ``coverage``."""
-    y, centre, interval = _array("y", y), distribution.prediction, distribution.interval(coverage)
+    y, interval = _array("y", y), distribution.interval(coverage)
     width = pinaw(y, interval)  # this refuses a constant y, which has no R² either
-    squared_error = float(np.mean((y - centre) ** 2))
+    errors = y - distribution.prediction
+    squared_error = float(np.mean(errors**2))
     return {
         "rmse": squared_error**0.5,
-        "mae": float(np.abs(y - centre).mean()),
+        "mae": float(np.abs(errors).mean()),
         "r2": 1 - squared_error / float(y.var()),
         "picp": picp(y, interval),
         "pinaw": width,
         "interval_score": interval_score(y, interval, coverage),
         "crps": crps(y, distribution),
         "ece": ece(y, distribution),
-        "ause": ause(y - centre, np.hypot(*distribution.uncertainty)),
+        "ause": ause(errors, np.hypot(*distribution.uncertainty)),
     }
 
 
@@ -221,17 +235,20 @@ def edge_correlation(maps: ArrayLike, images: ArrayLike) -> float:
 
     Parameters
     ----------
-    maps, images
-        Values at each pixel, and grey images: both (n, height, width). A constant one counts as 0.
+    maps
+        A value at each pixel, (n, height, width). A constant map counts as 0.
+    images
+        The grey images, of the same shape.
     """
     if np.ndim(images) != 3:
         raise ValueError(f"images has shape {np.shape(images)}. Give (n, height, width).")
     images = _array("images", images, np.shape(images))
-    both = _array("maps", maps, images.shape), np.hypot(*np.gradient(images, axis=(1, 2)))
-    ranks = [scipy.stats.rankdata(own.reshape(len(own), -1), axis=1) for own in both]
-    first, second = (own - own.mean(1, keepdims=True) for own in ranks)
-    spread = np.sqrt((first**2).sum(1) * (second**2).sum(1))
-    return float(np.mean((first * second).sum(1) / np.where(spread, spread, 1)))
+    edges = np.hypot(*np.gradient(images, axis=(1, 2)))
+    correlations = [
+        scipy.stats.spearmanr(values, edge, axis=None)[0] if np.ptp(values) and np.ptp(edge) else 0
+        for values, edge in zip(_array("maps", maps, images.shape), edges)
+    ]
+    return float(np.mean(correlations))
 
 
 class Moran(NamedTuple):
@@ -254,17 +271,24 @@ def morans_i(values: ArrayLike, coordinates: ArrayLike, k: int = 12) -> Moran:
     k
         How many nearest neighbours share a point's weight equally.
     """
-    z = _array("values", values)
-    n, z = len(z), z - z.mean()
+    values = _array("values", values)
+    n = len(values)
     points = _array("coordinates", coordinates, (n, np.shape(coordinates)[-1]))
-    if not 0 < k < n - 1 or not np.ptp(z):
+    if not 0 < k < n - 1 or not np.ptp(values):
         raise ValueError(f"Moran's I needs values that vary, and more than k + 1 = {k + 1} rows.")
-    rows, near = np.arange(n)[:, None], scipy.spatial.KDTree(points).query(points, k + 1)[1]
+    rows = np.arange(n)[:, None]
+    _, nearest = scipy.spatial.KDTree(points).query(points, k + 1)
     # A point that shares its place with others need not come first among its own neighbours.
-    near = np.take_along_axis(near, np.argsort(near == rows, axis=1, kind="stable"), 1)[:, :k]
-    local = z * z[near].mean(1) / np.mean(z * z)
-    mutual = np.isin(rows * n + near, near * n + rows).sum()
-    s1 = (n * k + mutual) / k**2
-    s2 = np.sum((1 + np.bincount(near.ravel(), minlength=n) / k) ** 2)
+    itself_last = np.argsort(nearest == rows, kind="stable")
+    neighbours = nearest[rows, itself_last[:, :k]]
+
+    z = values - values.mean()
+    local = z * z[neighbours].mean(1) / np.mean(z * z)
+    moran = float(local.mean())
+
+    # Cliff and Ord's variance under normality, from the sums S₁ and S₂ of the weights.
+    mutual_pairs = np.isin(rows * n + neighbours, neighbours * n + rows).sum()
+    s1 = (n * k + mutual_pairs) / k**2
+    s2 = np.sum((1 + np.bincount(neighbours.ravel(), minlength=n) / k) ** 2)
     variance = (n * s1 - s2 + 3 * n) / ((n * n - 1) * n) - 1 / (n - 1) ** 2
-    return Moran(float(local.mean()), float((local.mean() + 1 / (n - 1)) / variance**0.5), local)
+    return Moran(moran, float((moran + 1 / (n - 1)) / variance**0.5), local)

@@ -14,9 +14,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 
+from uqlib import losses, metrics
 from uqlib.distributions import Predictive, check_levels
 from uqlib.distributions.base import Array, interval_levels
 
@@ -24,8 +26,10 @@ from .rows import as_weights
 from .tables import as_target
 from .tables.containers import check_order
 
+__all__ = ["crps", "interval_score", "pinball"]
 
-def _observed(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
+
+def distribution_and_targets(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
     """The distribution and the targets, from an estimator, or a pipeline or search around one."""
     check_order(X, y=y)
     while not hasattr(model, "predict_distribution"):
@@ -38,33 +42,28 @@ def _observed(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
                 f"{type(model).__name__} predicts no distribution. Give a fitted uqlib estimator, "
                 "or a Pipeline or search that ends in one."
             )
-    found = model.predict_distribution(X)
-    if (like := found.uncertainty.aleatoric).ndim > 1:
+    distribution = model.predict_distribution(X)
+    rows, *targets = distribution.uncertainty.aleatoric.shape
+    if targets:
         raise ValueError("This scores one target. Use uqlib.metrics on each target's limits.")
-    return found, as_target(y, len(like), False)
-
-
-def _interval_scores(y: Array, interval: Array, coverage: float) -> Array:
-    lower, upper = interval.T
-    missed = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
-    return upper - lower + missed / interval_levels(coverage)[0]
+    return distribution, as_target(y, rows, several=False)
 
 
 @dataclass(frozen=True)
 class _Scorer:
     loss: str
-    at: Any = None
+    setting: Any = None  #: the interval's coverage, or the pinball loss's levels
 
     def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        found, y = _observed(model, X, y)
+        distribution, y = distribution_and_targets(model, X, y)
         if self.loss == "interval_score":
-            losses = _interval_scores(y, found.interval(self.at), self.at)
+            scores = metrics.interval_scores(y, distribution.interval(self.setting), self.setting)
         elif self.loss == "pinball":
-            error = y[:, None] - found.quantile(self.at)
-            losses = (error * (self.at - (error < 0))).mean(1)
+            arrays = y[:, None], distribution.quantile(self.setting), self.setting
+            scores = losses.tilted(*map(torch.tensor, arrays)).mean(1).numpy()
         else:
-            losses = found.crps(y)
-        return -float(np.average(losses, weights=as_weights(sample_weight, len(y))))
+            scores = distribution.crps(y)
+        return -float(np.average(scores, weights=as_weights(sample_weight, len(y))))
 
     def _accept_sample_weight(self) -> bool:  # a search asks, before it passes its weights on
         return True

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+__all__ = ["MISSING", "is_missing", "is_value", "name", "tidy"]
+
 #: The usual marks for a missing value, in lower case.
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "?", "-", "--", "–", "—", ".", "\\n"}
@@ -12,6 +14,7 @@ MISSING = frozenset(
 )
 # These are missing among numbers and dates, but may be real labels among text.
 MISSING_VALUE = MISSING | {"none", "missing", "unknown", "nil", "n.d.", "nat"}
+#: White space, a byte-order mark, a zero-width space, and DOS's end of file.
 PADDING = " \t\r\n\ufeff\u200b\x1a"
 
 #: A number, for each decimal mark, with or without marks between its thousands.

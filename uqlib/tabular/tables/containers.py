@@ -6,8 +6,10 @@ X
     The inputs, in any form that an estimator takes.
 windows
     Whether (rows, steps, inputs) is allowed.
-y, rows
-    The targets, and how many there must be.
+y
+    The targets.
+rows
+    How many targets there must be.
 several
     Whether a row may have more than one target.
 """
@@ -26,6 +28,8 @@ from uqlib.distributions.base import Array
 
 from .values import as_numbers
 
+__all__ = ["as_table", "as_target"]
+
 #: A sparse matrix is made dense, so it may have at most this many cells: 400 MB.
 MOST_SPARSE_CELLS = 50_000_000
 
@@ -34,32 +38,38 @@ def _unmasked(values: Any) -> Any:
     return np.where(values.mask, np.nan, values.data) if np.ma.is_masked(values) else values
 
 
-def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
-    """``X`` as a DataFrame, and the number of steps if it was (rows, steps, inputs)."""
-    if isinstance(X, Mapping) and not sparse.issparse(X):  # columns, or one row
-        X = pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
-    elif isinstance(X, (list, tuple)) and X and isinstance(X[0], Mapping):
-        X = pd.DataFrame(list(X))
-    elif sparse.issparse(X):
+def _as_frame(X: Any) -> Any:
+    """A DataFrame, if ``X`` names its columns; or else ``X`` itself, made dense."""
+    if sparse.issparse(X):
         if np.prod(X.shape, dtype=float) > MOST_SPARSE_CELLS:
             raise ValueError(
                 f"A sparse X may have up to {MOST_SPARSE_CELLS:,} cells, zeros included, and this "
                 f"is {X.shape}. Reduce its columns first, as with TruncatedSVD."
             )
-        X = X.toarray()
-    elif isinstance(X, (pa.Table, pa.RecordBatch)):
-        X = X.to_pandas()
-    elif isinstance(X, np.ndarray) and X.dtype.names:
-        X = pd.DataFrame(X)
+        return X.toarray()
+    if isinstance(X, Mapping):  # columns, or one row
+        return pd.DataFrame(X if any(map(np.ndim, X.values())) else [X])
+    is_records = isinstance(X, (list, tuple)) and X and isinstance(X[0], Mapping)
+    if is_records or (isinstance(X, np.ndarray) and X.dtype.names):
+        return pd.DataFrame(X)
+    if isinstance(X, (pa.Table, pa.RecordBatch)):
+        return X.to_pandas()
+    if hasattr(X, "columns") and hasattr(X, "to_dict"):  # another library's data frame
+        return pd.DataFrame({name: X[name].to_list() for name in X.columns})
+    return X
+
+
+def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
+    """``X`` as a DataFrame, and the number of steps if it was (rows, steps, inputs)."""
+    if not isinstance(X, pd.DataFrame):
+        X = _as_frame(X)
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
-            twice = X.columns[X.columns.duplicated()].tolist()
-            raise ValueError(f"Columns {twice} appear more than once. Give each its own name.")
+            repeated = X.columns[X.columns.duplicated()].tolist()
+            raise ValueError(f"Columns {repeated} appear more than once. Give each its own name.")
         if 0 in X.shape:
             raise ValueError(f"X is empty, with shape {X.shape}. It needs rows and columns.")
         return X, None
-    if hasattr(X, "columns") and hasattr(X, "to_dict"):  # another library's data frame
-        return pd.DataFrame({name: X[name].to_list() for name in X.columns}), None
     array = check_array(_unmasked(X), dtype=None, ensure_all_finite=False, allow_nd=True)
     if array.ndim == 2:
         return pd.DataFrame(array, copy=False), None
@@ -89,11 +99,11 @@ def as_target(y: Any, rows: int, several: bool) -> Array:
         raise ValueError("y holds dates or durations. Convert it to a number, such as days.")
     table = pd.DataFrame(array)
     target = np.column_stack([as_numbers("y", table[name]) for name in table])
-    bad = ~np.isfinite(target).all(1)
-    if bad.any():
+    is_bad = ~np.isfinite(target).all(1)
+    if is_bad.any():
         raise ValueError(
-            f"y has {bad.sum()} missing (NaN) or infinite value(s), the first in row "
-            f"{bad.argmax()} (counting from 0). Drop those rows, or fill them in."
+            f"y has {is_bad.sum()} missing (NaN) or infinite value(s), the first in row "
+            f"{is_bad.argmax()} (counting from 0). Drop those rows, or fill them in."
         )
     return target.reshape(array.shape)
 
@@ -102,9 +112,9 @@ def check_order(X: Any, **others: Any) -> None:
     """Rows are paired by position, so warn if their labels say that they were meant otherwise."""
     for name, other in others.items():
         if isinstance(X, pd.DataFrame) and isinstance(other, (pd.Series, pd.DataFrame)):
-            ours, theirs = X.index, other.index
-            if not ours.equals(theirs) and len(ours) == len(theirs) and ours.isin(theirs).all():
-                row = int(np.argmax(ours != theirs))
+            differs = len(X) == len(other) and not X.index.equals(other.index)
+            if differs and X.index.isin(other.index).all():
+                row = np.argmax(X.index != other.index)
                 warnings.warn(
                     f"X and {name} have the same index labels in another order, from row {row}, "
                     f"and are paired by position. To pair by label, pass {name}.loc[X.index].",

@@ -7,7 +7,7 @@ table
 steps
     The length of a window, or ``None`` for a table.
 robust
-    Whether to scale numbers by their deciles, for a learner that draws outliers in.
+    Whether to scale numbers by their deciles, for a learner that shrinks extreme values.
 owner
     The estimator's name, for errors.
 """
@@ -24,9 +24,16 @@ from uqlib.distributions.base import Array
 from . import columns, extremes
 from .values import label
 
+__all__ = ["Encoder"]
 
-def _is_named(table: pd.DataFrame) -> bool:
-    return all(isinstance(name, str) for name in table.columns)
+#: The distance from a standard normal's first decile to its last.
+_NORMAL_DECILE_RANGE = 2.563
+#: Up to so many rows are encoded cell by cell, since taking a column out of a frame is slow.
+_FEW_ROWS = 8
+
+
+def _json_name(name: Any) -> str | int:
+    return int(name) if isinstance(name, (int, np.integer)) else str(name)
 
 
 def _loosely(name: Any) -> str:
@@ -40,7 +47,7 @@ def _centre_and_scale(column: columns.Column, inputs: Array, robust: bool) -> tu
         # Outliers inflate a standard deviation, and would squeeze the other rows together.
         low, centre[0], high = np.quantile(inputs[:, 0], [0.1, 0.5, 0.9])
         if high - low > 1e-6 * scale[0]:
-            scale[0] = min(scale[0], (high - low) / 2.563)  # 2.563 for a standard normal
+            scale[0] = min(scale[0], (high - low) / _NORMAL_DECILE_RANGE)
     # Indicators keep their scale: standardising would blow a rare one up.
     if column["kind"] == "category":
         scale[:] = 1
@@ -55,27 +62,28 @@ class Encoder:
 
     columns: list[columns.Column]  #: each one's name and kind, and what was learned of it
     named: bool  #: whether the table had column names
-    steps: int | None
+    steps: int | None  #: the length of a window, or ``None`` for a table
     x_shift: list[float]  #: taken from each input
     x_gain: list[float]  #: which then multiplies it
 
     @classmethod
     def learn(cls, table: pd.DataFrame, steps: int | None, robust: bool) -> tuple["Encoder", Array]:
         """The encoder and the table's inputs, from one visit to each column."""
-        own, blocks = cls([], _is_named(table), steps, [], []), []
+        named = all(isinstance(name, str) for name in table)
+        encoder, blocks = cls([], named, steps, [], []), []
         for name, values in table.items():
-            column, inputs = columns.learn(_plain(name), values)
-            own.columns.append(column)
+            column, inputs = columns.learn(_json_name(name), values)
+            encoder.columns.append(column)
             if inputs is not None:
                 column["inputs"] = inputs.shape[1]
                 centre, scale = _centre_and_scale(column, inputs, robust)
                 gain = np.any(inputs != inputs[0], 0) / scale
-                own.x_shift += centre.tolist()
-                own.x_gain += gain.tolist()
+                encoder.x_shift += centre.tolist()
+                encoder.x_gain += gain.tolist()
                 blocks.append(((inputs - centre) * gain).T.astype(np.float32))
         if not blocks:
             raise ValueError("No usable column is left. Give X numbers, categories or dates.")
-        return own, own._rows(np.concatenate(blocks))
+        return encoder, encoder._by_row(np.concatenate(blocks))
 
     def match(self, table: pd.DataFrame, steps: int | None, owner: str) -> pd.DataFrame:
         """The table's columns in training order: by name where there are names."""
@@ -83,57 +91,60 @@ class Encoder:
             wanted = "a table" if self.steps is None else f"windows of {self.steps} steps"
             raise ValueError(f"{owner} was fitted on {wanted}. Give X the same shape.")
         names = [column["name"] for column in self.columns]
-        if (given := table.columns.tolist()) == names:
+        given = table.columns.tolist()
+        if given == names:
             return table
         # Only the numbers 0, 1, 2… of an array are no names.
-        named = all(own != list(range(len(own))) for own in (names, given))
-        if named or set(given) == set(names):
-            places: dict = {_loosely(own): p for p, own in enumerate(given)}
-            places |= {(own,): p for p, own in enumerate(map(_plain, given))}
-            found = [places.get((own,), places.get(_loosely(own), -1)) for own in names]
-            lost = [own for own, place in zip(self.columns, found) if place < 0]
-            if used := [own["name"] for own in lost if own["kind"] != "unused"]:
-                raise ValueError(f"X lacks the column(s) {used}, which {owner} was fitted with.")
-            return table.iloc[:, found].set_axis(pd.Index(names, tupleize_cols=False), axis=1)
-        if table.shape[1] != len(names):
+        both_named = names != [*range(len(names))] and given != [*range(len(given))]
+        if both_named or set(given) == set(names):
+            exact = {_json_name(name): place for place, name in enumerate(given)}
+            loose = {_loosely(name): place for place, name in enumerate(given)}
+            places = [exact.get(name, loose.get(_loosely(name), -1)) for name in names]
+            if lacking := [
+                column["name"]
+                for column, place in zip(self.columns, places)
+                if place < 0 and column["kind"] != "unused"
+            ]:
+                raise ValueError(f"X lacks the column(s) {lacking}, which {owner} was fitted with.")
+            return table.iloc[:, places].set_axis(names, axis=1)
+        if len(given) != len(names):
             raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {len(names)} "
+                f"X has {len(given)} features, but {owner} is expecting {len(names)} "
                 "features as input."
             )
         return table
 
     def inputs(self, table: pd.DataFrame) -> Array:
         """A matched table as float32: (rows, inputs), or (rows, steps, inputs)."""
-        shift, gain, notes = np.array(self.x_shift), np.array(self.x_gain), list[str]()
-        result, end = np.zeros((len(shift), len(table)), np.float32), 0
-        # Taking a column out of a frame is slow, so a few rows are taken out together.
-        few = [table.iloc[row].tolist() for row in range(len(table))] if len(table) <= 8 else []
-        places, quick = list[int](), list[list]()
+        shift, gain = np.array(self.x_shift), np.array(self.x_gain)
+        by_input = np.zeros((len(shift), len(table)), np.float32)
+        few_rows = []
+        if len(table) <= _FEW_ROWS:
+            few_rows = [table.iloc[row].tolist() for row in range(len(table))]
+        notes: list = []
+        end = 0
         for place, column in enumerate(self.columns):
-            part = slice(end, end := end + column.get("inputs", 0))
+            span = slice(end, end := end + column.get("inputs", 0))
             # A column that was empty throughout may hold anything now.
-            if column["kind"] == "unused" or (column["gaps"] and not any(self.x_gain[part])):
+            if column["kind"] == "unused" or (column["gaps"] and not any(self.x_gain[span])):
                 continue
-            if few and (inputs := columns.as_in_training(column, [own[place] for own in few])):
-                places += range(part.start, end)
-                quick += inputs
-            else:
-                found = columns.encode(column, table.iloc[:, place], notes)
-                result[part] = ((found - shift[part]) * gain[part]).T
-        if places:
-            result[places] = (np.array(quick, float) - shift[places, None]) * gain[places, None]
-        rows = self._rows(result)
-        extremes.warn(notes, len(rows))
-        return rows
+            inputs: Any = [columns.encode_ordinary(column, row[place]) for row in few_rows]
+            if not inputs or not all(inputs):
+                inputs = columns.encode(column, table.iloc[:, place], notes)
+            by_input[span] = ((inputs - shift[span]) * gain[span]).T
+        by_row = self._by_row(by_input)
+        extremes.warn(notes, len(by_row))
+        return by_row
 
-    def _rows(self, result: Array) -> Array:
-        if not np.isfinite(result).all():
+    def _by_row(self, by_input: Array) -> Array:
+        is_finite = np.isfinite(by_input).all(0)
+        if not is_finite.all():
             raise ValueError(
-                f"X has a value too large to compute with, in row "
-                f"{np.isfinite(result).all(0).argmin() // (self.steps or 1)}. Correct it."
+                "X has a value too large to compute with, in row "
+                f"{is_finite.argmin() // (self.steps or 1)}. Correct it."
             )
-        rows = np.ascontiguousarray(result.T)
-        return rows if self.steps is None else rows.reshape(-1, self.steps, len(result))
+        rows = np.ascontiguousarray(by_input.T)
+        return rows if self.steps is None else rows.reshape(-1, self.steps, len(by_input))
 
     def continuous(self) -> list[int]:
         """The places of the inputs that are numbers or times, and not indicators or cycles."""
@@ -145,7 +156,3 @@ class Encoder:
         """For each input, the number of its column among those that are used."""
         sizes = [column["inputs"] for column in self.columns if column["kind"] != "unused"]
         return np.repeat(np.arange(len(sizes)), sizes).tolist()
-
-
-def _plain(name: Any) -> str | int:
-    return int(name) if isinstance(name, (int, np.integer)) else str(name)

@@ -4,6 +4,8 @@ import pandas as pd
 
 from .conversion import TEXT, as_text, read_columns
 
+__all__ = ["convert"]
+
 
 def convert(
     body: pd.DataFrame, decimal: str | None, dayfirst: bool | None, separator: str | None

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -37,35 +38,35 @@ def loosely(text: str) -> Any:
 
 def distinct(values: pd.Series) -> tuple[Array, list[str]]:
     """Each row's place among the distinct labels. The last label, "", is that of an empty cell."""
-    own = (
-        values.array if isinstance(values.dtype, pd.CategoricalDtype) else np.asarray(values.array)
-    )
+    is_plain = values.dtype.kind not in "mM" and values.dtype.name != "category"
     try:
-        places, found = pd.factorize(values.array if values.dtype.kind in "mM" else own)
+        places, uniques = pd.factorize(np.asarray(values.array) if is_plain else values.array)
     except TypeError:
         raise TypeError(
             f"Column {values.name!r} holds a list, a dict or the like, but each argument must be "
             "a string or a number. Spread it over columns of its own."
         ) from None
-    return places, [*map(label, found), ""]
+    return places, [*map(label, uniques), ""]
 
 
-def refuse(name: Any, values: pd.Series, bad: Any, what: str, cure: str) -> None:
-    if bad.any():
-        row = int(np.argmax(bad))
+def refuse(name: Any, values: pd.Series, is_bad: Any, what: str, cure: str) -> None:
+    """Raise an error that names the column and its first bad row, if it has one."""
+    if is_bad.any():
+        row = is_bad.argmax()
         raise ValueError(
-            f"Column {name!r} has {int(np.sum(bad))} value(s) that are {what}; the first is "
+            f"Column {name!r} has {is_bad.sum()} value(s) that are {what}; the first is "
             f"{str(values.iloc[row])!r}, in row {row}. {cure}"
         )
 
 
-def _read(name: Any, values: pd.Series, reader: Any, what: str, cure: str) -> pd.Series:
-    """``reader`` of each distinct label. It gives a missing value for one that it cannot read."""
+def _read(name: Any, values: pd.Series, reader: Callable, what: str, cure: str) -> pd.Series:
+    """``reader`` of the distinct labels. It gives a missing value for one that it cannot read."""
     places, labels = distinct(values)
-    missing = np.array([cells.is_missing(own) for own in labels])
-    read = reader(pd.Series(labels, dtype=object).mask(missing, ""))
-    refuse(name, values, (read.isna().to_numpy() & ~missing)[places], what, cure)
-    return read.iloc[places]
+    texts = pd.Series(labels, dtype=object)
+    is_missing = texts.map(cells.is_missing)
+    parsed = reader(texts.mask(is_missing, ""))
+    refuse(name, values, (parsed.isna() & ~is_missing).to_numpy()[places], what, cure)
+    return parsed.iloc[places]
 
 
 def _number(text: str) -> float:
@@ -88,17 +89,19 @@ def as_numbers(name: Any, values: pd.Series) -> Array:
             "Correct or empty those cells. uqlib.read_table reads decimal commas, and "
             ".astype('category') marks a column as labels."
         )
-        values = _read(name, values, lambda own: own.map(_number), "not plain numbers", cure)
+        values = _read(name, values, lambda texts: texts.map(_number), "not plain numbers", cure)
     return values.to_numpy(float, na_value=np.nan)
 
 
 def _seconds(text: str) -> float:
-    if cells.kind(text) == "duration":
+    kind = cells.kind(text)
+    if kind == "duration":
         return pd.Timedelta(text.replace(",", "")).total_seconds()
-    if cells.kind(text) != "time":
+    if kind != "time":
         return np.nan
     hours, minutes, seconds = [*map(float, re.findall(r"[\d.]+", text)), 0.0][:3]
-    hours = hours % 12 + 12 * ("p" in text.lower()) if text[-1] in "mM" else hours
+    if text[-1] in "mM":
+        hours = hours % 12 + 12 * ("p" in text.lower())
     return 3600 * hours + 60 * minutes + seconds
 
 
@@ -107,17 +110,17 @@ def as_seconds(name: Any, values: pd.Series) -> Array:
     if values.dtype.kind != "m":
         cure = "A plain number does not say its unit: use pandas.to_timedelta, or 18:30:00."
         what = "not times or durations, as in training"
-        values = _read(name, values, lambda own: own.map(_seconds), what, cure)
+        values = _read(name, values, lambda texts: texts.map(_seconds), what, cure)
     return as_numbers(name, values)
 
 
-def _dates(text: pd.Series) -> pd.Series:
-    periods = text[text.map(cells.kind) == "period"]
-    text = text.replace({own: label(pd.Period(own.partition("/")[0])) for own in periods})
-    iso = text.where(text.str.fullmatch(r"\d{4}[-/.]\d\d?[-/.]\d\d?([ T].*)?"))
-    zoned = iso.dropna().str.contains(cells.ZONE)
-    iso = iso.where(zoned == zoned.any())
-    return pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=bool(zoned.any()))
+def _dates(texts: pd.Series) -> pd.Series:
+    periods = texts[texts.map(cells.kind) == "period"]
+    texts = texts.replace({text: label(pd.Period(text.partition("/")[0])) for text in periods})
+    is_iso = texts.str.fullmatch(r"\d{4}[-/.]\d\d?[-/.]\d\d?([ T].*)?")
+    is_zoned = is_iso & texts.str.contains(cells.ZONE)
+    readable = texts.where(is_zoned if is_zoned.any() else is_iso)
+    return pd.to_datetime(readable, format="ISO8601", errors="coerce", utc=bool(is_zoned.any()))
 
 
 def as_dates(name: Any, values: pd.Series) -> pd.Series:
