@@ -1,3 +1,5 @@
+import pickle
+
 import esda
 import libpysal
 import numpy as np
@@ -12,9 +14,9 @@ import uqlib
 from uqlib import metrics
 from uqlib.distributions import Normal
 
-source = np.random.default_rng(0)
-Y, MEAN = source.normal(size=(2, 300))
-SD = source.uniform(0.5, 2, 300)
+rng = np.random.default_rng(0)
+Y, MEAN = rng.normal(size=(2, 300))
+SD = rng.uniform(0.5, 2, 300)
 NORMAL = Normal(MEAN, 0.6 * SD, 0.8 * SD)
 INTERVAL = NORMAL.interval(0.8)
 
@@ -107,8 +109,8 @@ def test_a_column_of_targets_is_not_broadcast():
 
 
 def test_edge_correlation_is_spearmans():
-    source = np.random.default_rng(0)
-    images, maps = source.random((3, 6, 7)), source.integers(4, size=(3, 6, 7))
+    rng = np.random.default_rng(0)
+    images, maps = rng.random((3, 6, 7)), rng.integers(4, size=(3, 6, 7))
     edges = [np.hypot(*np.gradient(image)) for image in images]
     expected = np.mean([stats.spearmanr(a.ravel(), b.ravel())[0] for a, b in zip(maps, edges)])
     assert metrics.edge_correlation(maps, images) == pytest.approx(expected)
@@ -124,3 +126,61 @@ def test_the_summary_of_a_standard_normal():
     expected = {"rmse": 1, "mae": (2 / np.pi) ** 0.5, "r2": 0, "picp": 0.8, "crps": np.pi**-0.5}
     expected |= {"ece": 0, "interval_score": 20 * stats.norm.pdf(stats.norm.ppf(0.9))}
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-3)
+
+
+class Poisson(Normal):
+    def cdf(self, y):
+        return stats.poisson.cdf(y, self.mean)
+
+
+def test_the_calibration_curve_spreads_a_target_over_its_point_mass():
+    rng = np.random.default_rng(0)
+    rates = rng.uniform(0.2, 0.9, 5000)  # about 60% of the targets are 0
+    y, model = rng.poisson(rates), Poisson(rates, rates, rates)
+    levels = rng.uniform(model.cdf(y - 1), model.cdf(y), (40, 5000))  # randomised, for reference
+    nominal, observed = metrics.calibration_curve(y, model)
+    expected = [np.mean(np.abs(2 * levels - 1) <= coverage) for coverage in nominal]
+    np.testing.assert_allclose(observed, expected, atol=0.004)
+    assert metrics.ece(y, model) < metrics.ece_floor(5000)[1]
+    assert metrics.ece(y, Poisson(3 * rates, rates, rates)) > 0.05
+
+
+def test_picp_takes_an_infinite_limit():
+    interval = [[-np.inf, 1], [-np.inf, 1], [3, np.inf], [-np.inf, np.inf]]
+    assert metrics.picp([0, 2, 4, 9], interval) == 0.75
+    with pytest.raises(ValueError, match="interval has missing.* row 1"):
+        metrics.picp([0, 0], [[0, 1], [np.nan, 1]])
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    {
+        "ald_nll": (Y, INTERVAL, np.c_[SD, SD], (0.1, 0.9)),
+        "auroc": (Y > 0, SD),
+        "ause": (Y, SD),
+        "calibration_curve": (Y, NORMAL),
+        "crps": (Y, INTERVAL),
+        "ece": (Y, NORMAL),
+        "edge_correlation": (Y.reshape(3, 10, 10), SD.reshape(3, 10, 10)),
+        "interval_score": (Y, INTERVAL, 0.8),
+        "mae": (Y, MEAN),
+        "morans_i": (Y, INTERVAL),
+        "picp": (Y, INTERVAL),
+        "pinaw": (Y, INTERVAL),
+        "r2": (Y, MEAN),
+        "rmse": (Y, MEAN),
+        "sparsification": (Y, SD),
+        "summary": (Y, NORMAL),
+        "tilted_loss": (Y, INTERVAL, (0.1, 0.9)),
+    }.items(),
+)
+def test_what_lies_under_a_mask_never_counts(name, arguments):
+    metric = pickle.loads(pickle.dumps(getattr(metrics, name)))
+    for place, array in enumerate(arguments):
+        if isinstance(array, np.ndarray):
+            masked = np.ma.array(array, mask=False)
+            with_mask = *arguments[:place], masked, *arguments[place + 1 :]
+            np.testing.assert_equal(metric(*with_mask), metric(*arguments))
+            masked[1] = np.ma.masked
+            with pytest.raises(ValueError, match="masked"):
+                metric(*with_mask)

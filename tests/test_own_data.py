@@ -15,11 +15,11 @@ NOTEBOOK = Path(__file__).parents[1] / "notebooks/guide/your_own_data.ipynb"
 @pytest.fixture
 def follow(tmp_path, monkeypatch):
     """Run the chapter on a European CSV of shop sales, whose last ten targets are blank."""
-    source, n = np.random.default_rng(0), 300
+    rng, n = np.random.default_rng(0), 300
     table = pd.DataFrame({"receipt": [f"{number:05d}" for number in range(n)]})
     table["day"] = pd.date_range("2024-01-01", periods=n)
-    table["shop"], table["price"] = source.choice([*"ABCDEFGHIJ"], n), source.random(n).round(2)
-    table["sold"] = (50 * table.price + source.normal(size=n)).round(2).mask(table.index >= n - 10)
+    table["shop"], table["price"] = rng.choice([*"ABCDEFGHI", "=1+1"], n), rng.random(n).round(2)
+    table["sold"] = (50 * table.price + rng.normal(size=n)).round(2).mask(table.index >= n - 10)
     table.sample(frac=1, random_state=0).to_csv(
         tmp_path / "a.csv", sep=";", decimal=",", index=False
     )
@@ -49,6 +49,7 @@ def test_the_split_holds_and_the_file_keeps_its_rows(follow, split, by):
     saved = pd.read_csv("uqlib-output/predictions.csv", dtype={"receipt": str})
     saved = saved.sort_values("receipt", ignore_index=True)
     assert saved.receipt.tolist() == table.receipt.tolist()
+    assert saved.shop.tolist() == table.shop.replace("=1+1", "'=1+1").tolist()
     assert saved.sold_is_predicted.tolist() == table.sold.isna().tolist()
     np.testing.assert_array_equal(saved.sold[:-10], table.sold[:-10])
     new = saved[-10:]

@@ -35,9 +35,7 @@ targets                   tabular.targets
 .                         tabular.evaluation          evaluate
 .                         tabular.tables              UnfamiliarRowsWarning read_table
 .                         experiments.pixels          map_pixels predict_pixels
-metrics                   sklearn.metrics             mae=mean_absolute_error r2=r2_score
-metrics                   sklearn.metrics             rmse=root_mean_squared_error
-metrics                   sklearn.metrics             auroc=roc_auc_score
+metrics                   tabular.scorers             auroc mae r2 rmse
 
 chain                     tabular.chain
 evaluation                tabular.evaluation

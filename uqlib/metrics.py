@@ -1,7 +1,7 @@
 """Scores for predictions, intervals and distributions. Equation numbers are the RBA paper's.
 
-Each takes the targets first, and returns the mean over rows. For RMSE, MAE, R² and AUROC these are
-scikit-learn's own.
+Each takes the targets first, and returns the mean over rows. RMSE, MAE, R² and AUROC are
+scikit-learn's. A missing value is refused, and so is one that a masked array hides.
 
 Parameters
 ----------
@@ -68,10 +68,15 @@ __all__ = [
     "tilted_loss",
 ]
 
+#: A smaller jump in a distribution function may be rounding, in float32.
+_LEAST_POINT_MASS = 1e-5
 
-def _array(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Array:
-    """Finite floats of exactly ``shape``: broadcasting would give a wrong score silently."""
-    array = np.asarray(values, dtype=float)
+
+def _array(
+    name: str, values: ArrayLike, shape: tuple[int, ...] | None = None, finite: bool = True
+) -> Array:
+    """Floats of exactly ``shape``: broadcasting would give a wrong score silently."""
+    array = np.ma.asarray(values, float).filled(np.nan)
     if shape is None:
         shape = (array.shape or (0,))[:1]
     if array.shape == (*shape, 1) or (*array.shape, 1) == shape:
@@ -81,15 +86,21 @@ def _array(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -
             f"{name} has shape {array.shape}, where {shape} is needed, with at least one row. "
             "Score one target at a time."
         )
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} has missing or infinite values. Drop those rows first.")
+    is_bad = ~np.isfinite(array) if finite else np.isnan(array)
+    if is_bad.any():
+        raise ValueError(
+            f"{name} has missing, masked or infinite values, the first in row "
+            f"{is_bad.nonzero()[0][0]}. Drop those rows first."
+        )
     return array
 
 
-def _targets_and_interval(y: ArrayLike, interval: ArrayLike) -> tuple[Array, Array]:
+def _targets_and_interval(
+    y: ArrayLike, interval: ArrayLike, finite: bool = True
+) -> tuple[Array, Array]:
     y = _array("y", y)
-    interval = _array("interval", interval, (len(y), 2))
-    if np.any(np.diff(interval) < 0):
+    interval = _array("interval", interval, (len(y), 2), finite)
+    if np.any(interval[:, 0] > interval[:, 1]):
         raise ValueError("Some intervals have lower > upper. Give the columns as (lower, upper).")
     return y, interval
 
@@ -112,18 +123,18 @@ def tilted_loss(y: ArrayLike, quantiles: ArrayLike, q: ArrayLike) -> float:
 
 def ald_nll(y: ArrayLike, mu: ArrayLike, sigma: ArrayLike, q: ArrayLike) -> float:
     """The asymmetric Laplace's negative log-likelihood, **summed** over the levels ``q``."""
-    if np.any(np.asarray(sigma) <= 0):
+    if np.any(np.ma.asarray(sigma) <= 0):
         raise ValueError("sigma must be positive. Pass the distribution's .sigma, not raw outputs.")
     return _summed_over_levels(losses.asymmetric_laplace_nll, y, q, mu=mu, sigma=sigma)
 
 
 def picp(y: ArrayLike, interval: ArrayLike) -> float:
-    """The share of targets inside their interval, ends included (Eq. 87).
+    """The share of targets inside their interval, ends included (Eq. 87). An end may be infinite.
 
     >>> picp([1.0, 5.0], [[0.0, 1.0], [0.0, 1.0]])
     0.5
     """
-    y, interval = _targets_and_interval(y, interval)
+    y, interval = _targets_and_interval(y, interval, finite=False)
     lower, upper = interval.T
     return float(np.mean((lower <= y) & (y <= upper)))
 
@@ -153,10 +164,21 @@ def _targets(y: ArrayLike, distribution: Predictive) -> Array:
 
 
 def calibration_curve(y: ArrayLike, distribution: Predictive) -> tuple[Array, Array]:
-    """100 coverages from 0 to 1, and the share of targets inside each central interval."""
-    needed = np.sort(np.abs(2 * distribution.cdf(_targets(y, distribution)) - 1), axis=None)
+    """100 coverages from 0 to 1, and the share of targets inside each central interval.
+
+    A target on a point mass is spread evenly over the levels from F(y−) to F(y), and counts by the
+    part of them that is inside (Czado, Gneiting and Held 2009).
+    """
+    y = _targets(y, distribution)
     nominal = np.linspace(0, 1, 100)
-    return nominal, np.searchsorted(needed, nominal, side="right") / len(needed)
+    # On this scale, the central interval of coverage p runs from −p to p.
+    high = 2 * distribution.cdf(y) - 1
+    low = 2 * distribution.cdf(np.nextafter(y, -np.inf)) - 1
+    is_tied = high - low > _LEAST_POINT_MASS
+    inside = np.searchsorted(np.sort(np.abs(high[~is_tied])), nominal, side="right")
+    low, high = low[is_tied], high[is_tied]
+    partly_inside = [np.sum((high.clip(-p, p) - low.clip(-p, p)) / (high - low)) for p in nominal]
+    return nominal, (inside + partly_inside) / y.size
 
 
 def ece(y: ArrayLike, distribution: Predictive) -> float:

@@ -9,6 +9,7 @@ import pytest
 import sklearn
 from scipy import stats
 from sklearn.inspection import permutation_importance
+from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,9 +18,9 @@ import uqlib
 from uqlib import metrics, scorers
 from uqlib.learners import Ridge
 
-SOURCE = np.random.default_rng(0)
-X = pd.DataFrame(SOURCE.normal(size=(3000, 2)), np.arange(3000)[::-1], ["signal", "noise"])
-Y = 3 * X.signal + SOURCE.normal(size=3000)
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(3000, 2)), np.arange(3000)[::-1], ["signal", "noise"])
+Y = 3 * X.signal + RNG.normal(size=3000)
 NEW, TRUTH = X[1000:], Y.iloc[1000:]
 
 
@@ -95,3 +96,57 @@ def test_evaluate_finds_the_group_that_is_not_covered(model):
     assert not uqlib.evaluate(model, NEW, TRUTH, by=town).problems
     with pytest.raises(ValueError, match="by must name"):
         uqlib.evaluate(model, NEW, TRUTH, by="region")
+
+
+def test_evaluate_judges_the_rate_of_misses(model):
+    rows = pd.concat([NEW] * 10)
+    lower, upper = model.predict_interval(rows, 0.99).T
+    for misses, is_named in [(400, True), (210, False)]:
+        y = np.where(np.arange(20_000) < misses, upper + 0.1, (lower + upper) / 2)
+        problems = uqlib.evaluate(model, rows, y, coverage=0.99).problems
+        assert ("Coverage is 98.0% overall, not 99.0%." in problems) == is_named
+
+
+@pytest.mark.parametrize(
+    ("values", "first"),
+    [
+        (20240101 + np.arange(2000) // 100, "20240101 to 20240104"),
+        (20240101.0 + np.arange(2000) // 100, "20240101 to 20240104"),
+        (51.5 + np.arange(2000) // 100 / 10_000, "51.5 to 51.5003"),
+    ],
+)
+def test_groups_whose_labels_round_alike_stay_apart(model, values, first):
+    rows = uqlib.evaluate(model, NEW, TRUTH, by=values).table.rows["group"]
+    assert rows.tolist() == [400] * 5 and rows.index[0] == first
+
+
+def test_a_scorer_gets_weights_under_metadata_routing_as_scikit_learns_do():
+    rows, y = X[:300], Y.iloc[:300].to_numpy()
+    weights, (train, test) = np.exp(y / 3), np.split(np.arange(300), 2)
+
+    def search(scorer):
+        estimator = ridge().set_fit_request(sample_weight=False)
+        search = GridSearchCV(estimator, {}, scoring=scorer, cv=[(train, test)], refit=False)
+        return sklearn.clone(search).fit(rows, y, sample_weight=weights).best_score_
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            search(scorers.pinball([0.3]))
+        score = search(scorers.pinball([0.3]).set_score_request(sample_weight=True))
+    quantile = ridge().fit(rows[:150], y[train]).predict_quantiles(rows[150:], [0.3])
+    loss = mean_pinball_loss(y[test], quantile, sample_weight=weights[test], alpha=0.3)
+    assert score == pytest.approx(-loss)
+
+
+@pytest.mark.filterwarnings("ignore:Column .* empty cell")
+@pytest.mark.parametrize(
+    "score",
+    [scorers.crps(), lambda *arguments: uqlib.evaluate(*arguments).table.CRPS.iloc[0]],
+    ids=["scorer", "evaluate"],
+)
+def test_a_masked_input_is_missing_and_a_masked_target_is_refused(model, score):
+    rows, y = np.ma.masked_greater(NEW.to_numpy()[:50], 1), TRUTH.to_numpy()[:50]
+    expected = score(model, rows.filled(np.nan), y)
+    assert score(model, rows, y) == score(model, list(rows), y) == expected
+    with pytest.raises(ValueError, match="y has .* missing"):
+        score(model, rows.data, np.ma.masked_greater(y, 1))

@@ -8,9 +8,10 @@
 """
 
 import html
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -36,6 +37,10 @@ _CLEAR_ERRORS = 3
 _CLEAR_CHANCE = 0.002
 #: A probability may be off by this much, however many rows show it.
 _TOLERANCE = 0.02
+#: And a rate of misses by this share of the promised rate, if that is less.
+_EXTRA_MISSES = 0.2
+#: A group's label has this many significant digits, or more if they tell the groups apart.
+_LEAST_DIGITS = 4
 #: Standard errors to each end of a 95% interval.
 _Z_95 = 1.96
 
@@ -50,7 +55,9 @@ class Evaluation:
     coverage: float  #: the promise
 
     def _formatted(self) -> list[pd.DataFrame]:
-        coverages = self.table[["coverage", "coverage low", "coverage high"]].map("{:.0%}".format)
+        coverages = self.table[["coverage", "coverage low", "coverage high"]].map(
+            _percent(self.coverage)
+        )
         scores = self.table[["interval score", "score low", "score high"]].map(_digits)
         with_ends = "{} [{}, {}]".format
         table = {
@@ -77,6 +84,12 @@ class Evaluation:
         """Coverage and the interval score of each row of ``table``. It returns the two axes."""
         plots = import_module("uqlib.experiments.plots")  # only now, since matplotlib is optional
         return plots.evaluation(self.table, self.coverage)
+
+
+def _percent(coverage: float) -> Callable:
+    """A format with enough decimals to show the misses: 90%, 99.0% and 99.90%."""
+    decimals = int(-np.log10(1 - coverage) - 0.5)
+    return f"{{:.{decimals}%}}".format
 
 
 def _digits(value: float) -> str:
@@ -168,9 +181,16 @@ def _groups(values: pd.Series, most: int = MOST_GROUPS) -> pd.Series:
         return values.astype(object).where(values.isin(commonest) | values.isna(), "(others)")
     fifths = pd.qcut(values, 5, labels=False, duplicates="drop").fillna(0).mask(values.isna())
     ends = values.groupby(fifths).agg(["min", "max"])
-    ends = ends.map("{:.4g}".format if values.dtype.kind in "iuf" else str)
-    spans = ends["min"] + " to " + ends["max"]
-    return fifths.map(spans).astype(pd.CategoricalDtype(spans.unique()))
+    texts = ends.map(str)
+    for digits in range(_LEAST_DIGITS, 17) if values.dtype.kind == "f" else ():
+        rounded = ends.map(
+            partial(np.format_float_positional, precision=digits, fractional=False, trim="-")
+        )
+        if rounded.stack().nunique() == ends.stack().nunique():  # no two ends look alike
+            texts = rounded
+            break
+    spans = texts["min"] + " to " + texts["max"]
+    return fifths.map(spans).astype(pd.CategoricalDtype(spans))
 
 
 def _summary(rows: pd.DataFrame) -> dict:
@@ -189,11 +209,13 @@ def _summary(rows: pd.DataFrame) -> dict:
 
 
 def _coverage_problems(table: pd.DataFrame, promised: float) -> Iterator[str]:
+    least = promised - min(_TOLERANCE, _EXTRA_MISSES * (1 - promised))
+    percent = _percent(promised)
     for (name, label), rows, coverage in zip(table.index, table.rows, table.coverage):
         chance = stats.binom.cdf(round(coverage * rows), rows, promised)
-        if chance < _CLEAR_CHANCE and coverage < promised - _TOLERANCE:
+        if chance < _CLEAR_CHANCE and coverage < least:
             where = name if name == "overall" else f"where {name} is {label}"
-            yield f"Coverage is {coverage:.0%} {where}, not {promised:.0%}."
+            yield f"Coverage is {percent(coverage)} {where}, not {percent(promised)}."
 
 
 def _baseline_scores(y: Array, coverage: float) -> Array:

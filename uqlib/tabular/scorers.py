@@ -1,6 +1,7 @@
 """Scorers of intervals and distributions, for ``GridSearchCV`` and ``permutation_importance``.
 
-As in scikit-learn, each gives minus the loss, so that higher is better.
+As in scikit-learn, each gives minus the loss, so that higher is better. Under metadata routing,
+ask for weights with ``set_score_request(sample_weight=True)``.
 
 >>> from sklearn.datasets import load_diabetes
 >>> from sklearn.model_selection import cross_val_score
@@ -10,12 +11,16 @@ As in scikit-learn, each gives minus the loss, so that higher is better.
 (2,)
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
+import sklearn.metrics
 import torch
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from uqlib import losses, metrics
@@ -49,12 +54,14 @@ def distribution_and_targets(model: Any, X: Any, y: Any) -> tuple[Predictive, Ar
     return distribution, as_target(y, rows, several=False)
 
 
-@dataclass(frozen=True)
-class _Scorer:
+@dataclass(unsafe_hash=True)
+class _Scorer(BaseEstimator):
+    """The base class makes ``set_score_request`` from ``score``, for metadata routing."""
+
     loss: str
     setting: Any = None  #: the interval's coverage, or the pinball loss's levels
 
-    def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         distribution, y = distribution_and_targets(model, X, y)
         if self.loss == "interval_score":
             scores = metrics.interval_scores(y, distribution.interval(self.setting), self.setting)
@@ -64,6 +71,8 @@ class _Scorer:
         else:
             scores = distribution.crps(y)
         return -float(np.average(scores, weights=as_weights(sample_weight, len(y))))
+
+    __call__ = score
 
     def _accept_sample_weight(self) -> bool:  # a search asks, before it passes its weights on
         return True
@@ -95,3 +104,21 @@ def pinball(quantiles: ArrayLike = (0.05, 0.25, 0.5, 0.75, 0.95)) -> _Scorer:
 def crps() -> _Scorer:
     """The error of the whole distribution, in the target's unit."""
     return _Scorer("crps")
+
+
+def _refusing_masks(metric: Callable, *arrays: Any, **options: Any) -> Any:
+    if any(map(np.ma.is_masked, [*arrays, *options.values()])):
+        raise ValueError("Some values are masked, and would count. Drop those rows first.")
+    return metric(*arrays, **options)
+
+
+# For uqlib.metrics, which cannot import scikit-learn. Its metrics look under an array's mask.
+mae, r2, rmse, auroc = (
+    update_wrapper(partial(_refusing_masks, metric), metric)
+    for metric in (
+        sklearn.metrics.mean_absolute_error,
+        sklearn.metrics.r2_score,
+        sklearn.metrics.root_mean_squared_error,
+        sklearn.metrics.roc_auc_score,
+    )
+)

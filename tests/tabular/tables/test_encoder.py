@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from uqlib.tables import Encoder, columns
+from uqlib.tables import Encoder, as_table, columns
 
 TABLE = pd.DataFrame({"size": [1, 2, None, 9], "town": list("abba"), "same": 3.0})
 
@@ -25,16 +25,16 @@ def test_a_robust_scale_ignores_an_outlier():
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_row_alone_is_encoded_as_it_is_among_many():
-    source = np.random.default_rng(0)
-    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(source.integers(0, 20_000, 60), "h")
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 20_000, 60), "h")
     table = pd.DataFrame(
         {
-            "label": source.choice(["a ", "b", "None", "01", None], 60),
-            "size": np.where(source.random(60) < 0.2, np.nan, source.normal(size=60)),
-            "count": source.integers(0, 5, 60),
-            "single": source.normal(size=60).astype(np.float32),
-            "flag": source.random(60) < 0.5,
-            "time": days.where(source.random(60) < 0.8),
+            "label": rng.choice(["a ", "b", "None", "01", None], 60),
+            "size": np.where(rng.random(60) < 0.2, np.nan, rng.normal(size=60)),
+            "count": rng.integers(0, 5, 60),
+            "single": rng.normal(size=60).astype(np.float32),
+            "flag": rng.random(60) < 0.5,
+            "time": days.where(rng.random(60) < 0.8),
             "day": days.strftime("%Y-%m-%d"),
             "zoned": days.tz_localize("Asia/Tokyo"),
         }
@@ -43,3 +43,13 @@ def test_a_row_alone_is_encoded_as_it_is_among_many():
         encoder, _ = Encoder.learn(part[:40], None, True)
         alone = [encoder.inputs(part.iloc[[row]]) for row in range(60)]
         np.testing.assert_array_equal(np.concatenate(alone), encoder.inputs(part))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, 2], [True, False], ["a", "b"], np.array(["2024-01-01", "2024-01-02"], "datetime64[s]")],
+)
+def test_a_masked_cell_of_any_type_is_empty(values):
+    masked = np.ma.array(values, mask=[False, True])
+    for X in (masked[:, None], list(masked[:, None]), {"x": masked}):
+        assert as_table(X, False)[0].iloc[:, 0].isna().tolist() == [False, True]

@@ -1,3 +1,4 @@
+import csv
 import datetime as dt
 
 import numpy as np
@@ -224,8 +225,8 @@ def test_one_cell_deep_in_a_file_decides_its_column(read):
 
 
 def test_a_large_file_without_repeats_reads_back_exactly(read):
-    source = np.random.default_rng(0)
-    table = pd.DataFrame({"x": source.normal(size=60_000), "n": source.permutation(60_000)})
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=60_000), "n": rng.permutation(60_000)})
     table["when"] = pd.Timestamp("2020-01-13") + pd.to_timedelta(table.n, "min")
     table["when"] = table.when.dt.as_unit("us")
     table["name"] = "row " + table.n.astype(str)
@@ -234,3 +235,90 @@ def test_a_large_file_without_repeats_reads_back_exactly(read):
     with pytest.warns(UserWarning, match="Row 60004.* note"):
         found = read(f"A title\n\n{text}Source: made up")
     pd.testing.assert_frame_equal(found, table, check_dtype=False, check_exact=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        ([" $-   ", " $1,200.50 ", " $   (3.00)", " $ -   "], [0, 1200.5, -3, 0]),
+        ([" -   € ", " 12,50 € ", " 3,00 € ", "-"], [0, 12.5, 3, np.nan]),
+        (["'-0.6", "0.25", "'-1.5", "2"], [-0.6, 0.25, -1.5, 2]),
+    ],
+)
+def test_a_spreadsheets_zeros_and_negative_numbers(read, cells, numbers):
+    table = read("x;town\n" + "".join(f"{cell};Ayr\n" for cell in cells))
+    np.testing.assert_array_equal(table.x, numbers)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["1", "2", "3", "<1", "<1"], "row 5 has '<1'"),
+        (["1", "2", "007"], "row 4 has '007'"),
+        (["1.5", "2,5", "3"], "mixes decimal marks"),
+        (["$1", "€2", "$3"], "mixes .* currencies"),
+        (["5%", "0.06", "7%"], "mixes .* percentages"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_column_of_mostly_numbers_never_stays_text_silently(read, cells, cause):
+    content = "x;town\n" + "".join(f"{cell};Ayr\n" for cell in cells)
+    with pytest.warns(UserWarning, match=f"'x' was left as text: .*{cause}"):
+        assert read(content).x.tolist() == cells
+    assert read(content, text="x").x.tolist() == cells
+
+
+@pytest.mark.parametrize("cell", ["x" * 140_000, "x,\n" * 50_000 + "x"], ids=["line", "lines"])
+def test_a_long_cell_is_read(read, cell):
+    limit = csv.field_size_limit()
+    assert read(f'note,x\n"{cell}",1\nshort,2').note[0] == cell
+    assert read(f'note,x\n"{cell}",1,\nshort,2\nshort,3').note[0] == cell
+    assert csv.field_size_limit() == limit
+
+
+def test_a_row_that_is_too_long_is_named_as_the_cause(read):
+    with pytest.raises(ValueError, match="row of over 1 MB"):
+        read("note,x\n" + "x" * 3_000_000 + ",1\nshort,2")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_file_separated_by_spaces_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="one column. If spaces"):
+        read("a b  c\n1 2.5  x\n3 4.5  y\n")
+    assert read("town\nNew York\nSan José").shape == (2, 1)
+
+
+@pytest.fixture
+def sheet():
+    sheet = openpyxl.Workbook().active
+    for row in [["town", "x"], ["Ayr", 1], [None, 2], [None, 3], ["Bath", 4]]:
+        sheet.append(row)
+    return sheet
+
+
+def read_sheet(sheet, folder):
+    sheet.parent.save(folder / "book.xlsx")
+    return read_table(folder / "book.xlsx")
+
+
+@pytest.mark.parametrize(("cell", "place"), [("XFD2000", "XFD and row 2000"), ("A999999", "B and")])
+def test_a_stray_cell_far_away_is_refused_but_a_format_there_is_not(sheet, tmp_path, cell, place):
+    sheet[cell].number_format = "0.00"
+    assert read_sheet(sheet, tmp_path).shape == (4, 2)
+    sheet[cell] = "oops"
+    with pytest.raises(ValueError, match=f"reaches column {place}.* Delete the stray"):
+        read_sheet(sheet, tmp_path)
+
+
+def test_a_cell_merged_down_stands_in_each_row(sheet, tmp_path):
+    for cells in ("A2:A4", "D1:D9", "A20:A30"):
+        sheet.merge_cells(cells)
+    table = read_sheet(sheet, tmp_path)
+    assert table.to_dict("list") == {"town": ["Ayr"] * 3 + ["Bath"], "x": [1, 2, 3, 4]}
+
+
+def test_a_formula_without_a_result_is_pointed_out(sheet, tmp_path):
+    sheet["B5"] = "=B4+1"
+    with pytest.warns(UserWarning, match="no stored result, as in cell B5"):
+        assert read_sheet(sheet, tmp_path).x.isna().tolist() == [False, False, False, True]

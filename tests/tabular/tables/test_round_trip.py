@@ -13,15 +13,15 @@ TOWNS = ["Zürich", "St. Mary's", 'the "Old" Town', "a, b; c", "Ayr"]
 
 
 def table_of(seed, rows):
-    source = np.random.default_rng(seed)
-    days = pd.to_timedelta(source.integers(0, 900, rows), "D")
+    rng = np.random.default_rng(seed)
+    days = pd.to_timedelta(rng.integers(0, 900, rows), "D")
     table = pd.DataFrame(
         {
-            "town": source.choice(TOWNS, rows),
-            "code": source.choice(["01", "07", "12"], rows),
-            "size": source.normal(0, 10.0 ** source.integers(-3, 7), rows),
-            "rooms": source.integers(1, 9, rows),
-            "new": source.random(rows) < 0.5,
+            "town": rng.choice(TOWNS, rows),
+            "code": rng.choice(["01", "07", "12"], rows),
+            "size": rng.normal(0, 10.0 ** rng.integers(-3, 7), rows),
+            "rooms": rng.integers(1, 9, rows),
+            "new": rng.random(rows) < 0.5,
             "sold": pd.Timestamp("2020-01-01") + days,
         }
     )

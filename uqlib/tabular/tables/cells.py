@@ -23,6 +23,8 @@ NUMBER = {
     rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|[-+]?inf"
     for mark, group in (".,", ",.")
 }
+#: Zero, in Excel's accounting format.
+ACCOUNTING_ZERO = r"[$€£¥]\s*-|-\s*[$€£¥]"
 SHORT_DATE = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)"
 ZONE = r":\d\d(?:\.\d+)?\s?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -63,4 +65,5 @@ def is_missing(cell: Any) -> bool:
 
 def is_value(cell: Any) -> bool:
     """Whether a cell looks like a number or a date, and so not like a name."""
-    return not isinstance(cell, str) or bool(re.fullmatch(r"\W*\d[\d\W]*([eET][\d\W]+Z?)?", cell))
+    form = r"\W*\d[\d\W]*([eET][\d\W]+Z?)?|" + ACCOUNTING_ZERO
+    return not isinstance(cell, str) or bool(re.fullmatch(form, cell))

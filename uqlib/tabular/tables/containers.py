@@ -35,7 +35,12 @@ MOST_SPARSE_CELLS = 50_000_000
 
 
 def _unmasked(values: Any) -> Any:
-    return np.where(values.mask, np.nan, values.data) if np.ma.is_masked(values) else values
+    """NaN in place of what a masked array hides, or a list of masked rows."""
+    masked = np.ma.asarray(values) if isinstance(values, (list, tuple)) else values
+    if not np.ma.is_masked(masked):
+        return values
+    is_numeric = masked.dtype.kind in "biuf"
+    return np.where(masked.mask, np.nan, masked.data if is_numeric else masked.data.astype(object))
 
 
 def _as_frame(X: Any) -> Any:

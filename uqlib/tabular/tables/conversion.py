@@ -11,13 +11,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from .cells import KINDS, MISSING, MISSING_VALUE, NUMBER, PADDING, SHORT_DATE, ZONE, tidy
+from .cells import (
+    ACCOUNTING_ZERO,
+    KINDS,
+    MISSING,
+    MISSING_VALUE,
+    NUMBER,
+    PADDING,
+    SHORT_DATE,
+    ZONE,
+    tidy,
+)
 
 TEXT = pd.ArrowDtype(pa.string())
 #: A workbook's own numbers need no decimal mark, so characters 1 and 2 set them apart.
 STORED = {"\1": "", "\2": "."}
 #: How a number loses its currency or percent sign, and gets a plain minus sign.
-_PLAIN_NUMBER = {"−": "-", r"\s?[$€£¥]\s?|\s?%$": "", r"^\((.*)\)$|^(.*\d)-$": r"-\1\2"}
+_PLAIN_NUMBER = {
+    f"^({ACCOUNTING_ZERO})$": "0",
+    "−|^'-": "-",  # the apostrophe keeps a spreadsheet from seeing a formula
+    r"\s*[$€£¥]\s*|\s?%$": "",
+    r"^\((.*)\)$|^(.*\d)-$": r"-\1\2",
+}
 _MISSING = f"^({'|'.join(map(re.escape, MISSING_VALUE))})$"
 _CODE = f"^({KINDS['code']})$"
 _SHORT_DATE = "^" + SHORT_DATE
@@ -170,11 +185,15 @@ class _TextColumn:
 
     def labels(self) -> pd.Series:
         """Text, less the marks for a missing value that do not look like its other labels."""
-        is_word = ~_has(self.bare, f"^({KINDS['number']}|\1.*)$")
+        is_number = _has(self.bare, f"^({KINDS['number']}|\1.*)$") & ~_has(self.known, _CODE)
         counts = np.bincount(self.codes)[self.places]
-        if 0 < counts[is_word].sum() < 0.2 * counts.sum():
+        if counts[is_number].sum() > counts.sum() / 2:
+            cause = "it mixes decimal marks, currencies or percentages"
+            if not is_number.all():
+                cause = f"{self.first(~is_number)} among its numbers"
             warnings.warn(
-                f"Column {self.name!r} was left as text: {self.first(is_word)} among its numbers.",
+                f"Column {self.name!r} was left as text: {cause}. Correct that, or name the "
+                "column in text= if it is meant as text.",
                 stacklevel=4,
             )
         cells = self.as_written()

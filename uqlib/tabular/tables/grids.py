@@ -4,12 +4,16 @@ import csv
 import io
 import re
 import warnings
+import zlib
 from collections import Counter
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow.csv
 
@@ -26,6 +30,12 @@ _HEAD_LINES = 500
 _MOST_EXTRA_CELLS = 50
 #: Added as a last row. A quotation mark that is never closed swallows it.
 _END = "\x1a"
+#: A sheet is read as a full rectangle, so a large one may be at most this many times its content.
+_MOST_AREA_PER_CELL = 50
+#: In a sheet's XML, the column and row of a cell with content.
+_FILLED_CELL = rb' r="([A-Z]+)(\d+)"[^>/]*>'
+#: And the name of a cell whose formula has no result, which is not the same as an empty text.
+_BARE_FORMULA = rb' r="(\w+)"(?![^>]*"str")[^>]*><f[^<]*(</f>)?(<v ?/>|<v></v>)?</c>'
 
 
 def read_grid(path: Path, sheet: Any, encoding: str | None) -> tuple[pd.DataFrame, str | None]:
@@ -35,12 +45,17 @@ def read_grid(path: Path, sheet: Any, encoding: str | None) -> tuple[pd.DataFram
     limit = MOST_WORKBOOK_BYTES if is_workbook else MOST_BYTES
     if path.stat().st_size > limit:
         raise ValueError(f"{path} is over the limit of {limit:,} bytes. Read it in parts.")
+    field_limit = csv.field_size_limit(MOST_BYTES)
     try:
         return (_read_sheet(path, sheet), None) if is_workbook else _read_text(path, encoding)
-    except (csv.Error, pyarrow.ArrowInvalid) as error:
-        raise ValueError(f"A quotation mark in {path} is never closed ({error}).") from None
+    except pyarrow.ArrowInvalid:
+        raise ValueError(
+            f"{path} has a row of over 1 MB, or a quotation mark that is never closed. Correct it."
+        ) from None
     except UnicodeError as error:
         raise ValueError(f"{path} cannot be decoded ({error}). Pass another encoding=.") from None
+    finally:
+        csv.field_size_limit(field_limit)
 
 
 def _encoding(path: Path) -> str:
@@ -69,6 +84,12 @@ def _read_text(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str]:
         row = utf8.count(b"\n", 0, utf8.find(0)) + 1
         raise ValueError(f"Row {row} holds a NUL character. Remove it, or pass encoding=.")
     separator, width = _layout(head, stated[1] if stated else "\t;|,")
+    if width == 1 and all(len(line.split()) != 1 for line in head):
+        warnings.warn(
+            "The file was read as one column. If spaces separate its columns, use "
+            r"pandas.read_csv(path, sep=r'\s+').",
+            stacklevel=4,
+        )
     grid = _split_cells(utf8, separator, width)
     if grid.iloc[-1, 0] != _END:
         raise ValueError(f"A quotation mark in row {len(grid)} is never closed. Close it.")
@@ -96,7 +117,7 @@ def _split_cells(utf8: bytes, separator: str, width: int) -> pd.DataFrame:
     irregular_rows = {}
 
     def set_aside(row: Any) -> str:
-        cells = next(csv.reader([row.text[:99_999]], delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader([row.text], delimiter=separator, skipinitialspace=True))
         most = width + _MOST_EXTRA_CELLS
         joined = {len(cells) - 1: "".join(cells[most:])} if len(cells) > most else {}
         irregular_rows[row.number - 1] = dict(enumerate(cells[:most])) | joined
@@ -127,6 +148,11 @@ def _split_cells(utf8: bytes, separator: str, width: int) -> pd.DataFrame:
 def _read_sheet(path: Path, sheet: Any) -> pd.DataFrame:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    # calamine reads the old format, which is no archive, and says what is wrong with a broken one.
+    with suppress(BadZipFile, zlib.error), ZipFile(path) as archive:
+        for member in archive.namelist():
+            if member.startswith("xl/worksheets/"):
+                _check_sheet(archive.read(member))
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         sheets: dict = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
@@ -139,4 +165,27 @@ def _read_sheet(path: Path, sheet: Any) -> pd.DataFrame:
     if sheet not in sheets:
         raise ValueError(f"The workbook has the sheets {filled}. Choose one with sheet=.")
     rows = sheets[sheet].to_python(skip_empty_area=False)
-    return pd.DataFrame([[*map(as_text, row)] for row in rows], dtype=TEXT)
+    for (top, left), (bottom, _) in sheets[sheet].merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:  # a cell merged down stands in each of its rows
+            row[left : left + 1] = rows[top][left : left + 1]
+    columns = {place: cells for place, cells in enumerate(zip(*rows)) if {*cells} != {""}}
+    return pd.DataFrame({place: [*map(as_text, columns[place])] for place in columns}, dtype=TEXT)
+
+
+def _check_sheet(xml: bytes) -> None:
+    """Look for what calamine would spend gigabytes on, or pass over in silence."""
+    if cells := re.findall(_FILLED_CELL, xml):
+        _, letters = max((len(letters), letters) for letters, _ in cells)
+        width = np.polyval(np.array([*letters]) - ord("@"), 26)  # A is 1, and AA is 27
+        height = int(cells[-1][1])
+        if width * height > 10**6 + _MOST_AREA_PER_CELL * len(cells):
+            raise ValueError(
+                f"A sheet reaches column {letters.decode()} and row {height}, but has only "
+                f"{len(cells)} cells. Delete the stray ones that lie far from the table."
+            )
+    if formula := re.search(_BARE_FORMULA, xml):
+        warnings.warn(
+            f"A sheet has formulas with no stored result, as in cell {formula[1].decode()}, and "
+            "they count as empty. Open the workbook in a spreadsheet program, and save it.",
+            stacklevel=5,
+        )

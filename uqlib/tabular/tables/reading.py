@@ -165,7 +165,7 @@ def _used_columns(body: pd.DataFrame, titles: pd.Series) -> pd.DataFrame:
     """The columns with a name or content. No row may be too short or too long for the header."""
     named = [place for place, title in titles.items() if cells.tidy(title)]
     filled = {place: body[place].fillna("").str.strip() != "" for place in body.columns.drop(named)}
-    is_ragged = body[max(named, default=0)].isna()
+    is_ragged = body[max(named or body.columns[:1])].isna()
     for place in body.columns[len(titles) :]:
         is_ragged |= filled[place]
     if is_ragged.any():
