@@ -1,6 +1,7 @@
 """Scorers of intervals and distributions, for ``GridSearchCV`` and ``permutation_importance``.
 
-As in scikit-learn, each gives minus the loss, so that higher is better.
+As in scikit-learn, each gives minus the loss, so that higher is better. Under metadata routing,
+ask for weights with ``set_score_request(sample_weight=True)``.
 
 >>> from sklearn.datasets import load_diabetes
 >>> from sklearn.model_selection import cross_val_score
@@ -10,13 +11,19 @@ As in scikit-learn, each gives minus the loss, so that higher is better.
 (2,)
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
+import sklearn.metrics
+import torch
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from uqlib import losses, metrics
 from uqlib.distributions import Predictive, check_levels
 from uqlib.distributions.base import Array, interval_levels
 
@@ -24,10 +31,10 @@ from .rows import as_weights
 from .tables import as_target
 from .tables.containers import check_order
 
-__all__ = ["interval_score", "pinball", "crps"]
+__all__ = ["crps", "interval_score", "pinball"]
 
 
-def _observed(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
+def distribution_and_targets(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
     """The distribution and the targets, from an estimator, or a pipeline or search around one."""
     check_order(X, y=y)
     while not hasattr(model, "predict_distribution"):
@@ -40,33 +47,32 @@ def _observed(model: Any, X: Any, y: Any) -> tuple[Predictive, Array]:
                 f"{type(model).__name__} predicts no distribution. Give a fitted uqlib estimator, "
                 "or a Pipeline or search that ends in one."
             )
-    found = model.predict_distribution(X)
-    if (like := found.uncertainty.aleatoric).ndim > 1:
+    distribution = model.predict_distribution(X)
+    rows, *targets = distribution.uncertainty.aleatoric.shape
+    if targets:
         raise ValueError("This scores one target. Use uqlib.metrics on each target's limits.")
-    return found, as_target(y, len(like), False)
+    return distribution, as_target(y, rows, several=False)
 
 
-def _interval_scores(y: Array, interval: Array, coverage: float) -> Array:
-    lower, upper = interval.T
-    missed = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
-    return upper - lower + missed / interval_levels(coverage)[0]
+@dataclass(unsafe_hash=True)
+class _Scorer(BaseEstimator):
+    """The base class makes ``set_score_request`` from ``score``, for metadata routing."""
 
-
-@dataclass(frozen=True)
-class _Scorer:
     loss: str
-    at: Any = None
+    setting: Any = None  #: the interval's coverage, or the pinball loss's levels
 
-    def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        found, y = _observed(model, X, y)
+    def score(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        distribution, y = distribution_and_targets(model, X, y)
         if self.loss == "interval_score":
-            losses = _interval_scores(y, found.interval(self.at), self.at)
+            scores = metrics.interval_scores(y, distribution.interval(self.setting), self.setting)
         elif self.loss == "pinball":
-            error = y[:, None] - found.quantile(self.at)
-            losses = (error * (self.at - (error < 0))).mean(1)
+            arrays = y[:, None], distribution.quantile(self.setting), self.setting
+            scores = losses.tilted(*map(torch.tensor, arrays)).mean(1).numpy()
         else:
-            losses = found.crps(y)
-        return -float(np.average(losses, weights=as_weights(sample_weight, len(y))))
+            scores = distribution.crps(y)
+        return -float(np.average(scores, weights=as_weights(sample_weight, len(y))))
+
+    __call__ = score
 
     def _accept_sample_weight(self) -> bool:  # a search asks, before it passes its weights on
         return True
@@ -98,3 +104,21 @@ def pinball(quantiles: ArrayLike = (0.05, 0.25, 0.5, 0.75, 0.95)) -> _Scorer:
 def crps() -> _Scorer:
     """The error of the whole distribution, in the target's unit."""
     return _Scorer("crps")
+
+
+def _refusing_masks(metric: Callable, *arrays: Any, **options: Any) -> Any:
+    if any(map(np.ma.is_masked, [*arrays, *options.values()])):
+        raise ValueError("Some values are masked, and would count. Drop those rows first.")
+    return metric(*arrays, **options)
+
+
+# For uqlib.metrics, which cannot import scikit-learn. Its metrics look under an array's mask.
+mae, r2, rmse, auroc = (
+    update_wrapper(partial(_refusing_masks, metric), metric)
+    for metric in (
+        sklearn.metrics.mean_absolute_error,
+        sklearn.metrics.r2_score,
+        sklearn.metrics.root_mean_squared_error,
+        sklearn.metrics.roc_auc_score,
+    )
+)

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+__all__ = ["MISSING", "is_missing", "is_value", "name", "tidy"]
+
 #: The usual marks for a missing value, in lower case.
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "?", "-", "--", "–", "—", ".", "\\n"}
@@ -12,6 +14,7 @@ MISSING = frozenset(
 )
 # These are missing among numbers and dates, but may be real labels among text.
 MISSING_VALUE = MISSING | {"none", "missing", "unknown", "nil", "n.d.", "nat"}
+#: White space, a byte-order mark, a zero-width space, and DOS's end of file.
 PADDING = " \t\r\n\ufeff\u200b\x1a"
 
 #: A number, for each decimal mark, with or without marks between its thousands.
@@ -20,6 +23,8 @@ NUMBER = {
     rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|[-+]?inf"
     for mark, group in (".,", ",.")
 }
+#: Zero, in Excel's accounting format.
+ACCOUNTING_ZERO = r"[$€£¥]\s*-|-\s*[$€£¥]"
 SHORT_DATE = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)"
 ZONE = r":\d\d(?:\.\d+)?\s?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -60,4 +65,5 @@ def is_missing(cell: Any) -> bool:
 
 def is_value(cell: Any) -> bool:
     """Whether a cell looks like a number or a date, and so not like a name."""
-    return not isinstance(cell, str) or bool(re.fullmatch(r"\W*\d[\d\W]*([eET][\d\W]+Z?)?", cell))
+    form = r"\W*\d[\d\W]*([eET][\d\W]+Z?)?|" + ACCOUNTING_ZERO
+    return not isinstance(cell, str) or bool(re.fullmatch(form, cell))
