@@ -104,7 +104,8 @@ def as_target(y: Any, rows: int, several: bool, may_be_missing: Any = False) -> 
         raise ValueError("y holds dates or durations. Convert it to a number, such as days.")
     table = pd.DataFrame(array)
     target = np.column_stack([as_numbers("y", table[name]) for name in table])
-    is_bad = (np.isinf(target) if may_be_missing else ~np.isfinite(target)).any(1)
+    is_missing = np.isnan(target).any(1)
+    is_bad = np.isinf(target).any(1) | (is_missing & ~np.asarray(may_be_missing))
     if is_bad.any():
         raise ValueError(
             f"y has {is_bad.sum()} missing (NaN) or infinite value(s), the first in row "
