@@ -19,6 +19,7 @@ from uqlib.distributions.scores import expected_scores
 from uqlib.networks.stack import generator
 from uqlib.training.hardware import plain_torch
 
+from .balance import balancing, edge_of_mass
 from .bounds import FEWEST_ROWS, Bounded, Support
 from .learners.base import CrossFittedPredictor, Predictor
 from .learners.evidence import Evidence
@@ -134,6 +135,20 @@ class Chain:
         if y.shape[1:] != np.shape(self.target.shift):
             raise ValueError(f"y has shape {y.shape}. Give the same targets as to fit.")
         return y
+
+    def balanced(self, rows: Rows) -> "Chain":
+        """For a mostly-zero target, the chain whose P(y > 0) and mean are right on these rows."""
+        if not (self.calibrator and self.support):
+            return self
+        y = self.target.shift + self.target.scale * rows.y.astype(float)
+        if (edge := edge_of_mass(self.support, y, rows.weight)) is None:
+            return self
+        sample = generator(0, "balance").permutation(len(y))[:CHUNK_ROWS]
+        predicted = self.calibrator.apply(next(self.distributions(rows.x[sample], spreads=False)))
+        weight = np.ones(len(y)) if rows.weight is None else rows.weight
+        change = balancing(predicted, sample, y, weight, edge, self.support)
+        shift = change.shift + change.scale * self.target.shift
+        return replace(self, target=Linear(shift, change.scale * self.target.scale))
 
     def with_predictor(self, predictor: Predictor) -> "Chain":
         """The whole chain. A predictor that was cross-fitted brings its own calibrator."""

@@ -1,16 +1,4 @@
-"""Distributions made from others, level by level.
-
-Parameters
-----------
-base
-    The distribution of y.
-function
-    The increasing f.
-parts
-    Distributions of the same rows.
-weights
-    How much each counts; by default, equally.
-"""
+"""Distributions made from others, level by level."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,6 +24,13 @@ class Transformed(QuantileGrid):
     """The distribution of f(y), for an increasing f: quantiles pass through it unchanged.
 
     An epistemic spread s about a quantile m becomes (f(m + s) − f(m − s))/2.
+
+    Parameters
+    ----------
+    base
+        The distribution of y.
+    function
+        The increasing f.
     """
 
     def __init__(self, base: Predictive, function: Callable[[Array], Array]):
@@ -46,7 +41,15 @@ class Transformed(QuantileGrid):
 
 
 class Blend(QuantileGrid):
-    """The weighted mean of the parts' quantiles. Their disagreement joins the epistemic spread."""
+    """The weighted mean of the parts' quantiles. Their disagreement joins the epistemic spread.
+
+    Parameters
+    ----------
+    parts
+        Distributions of the same rows.
+    weights
+        How much each counts; by default, equally.
+    """
 
     def __init__(self, parts: Sequence[Predictive], weights: ArrayLike | None = None):
         stacked = np.array([(grid.values, grid.mu_sd) for grid in map(on_levels, parts)])

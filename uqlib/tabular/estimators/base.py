@@ -127,7 +127,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         with plain_torch():
             predictors = jobs[0].learner.fit_together(jobs).predictors
             for (chain, rows), seed, predictor in zip(begun, seeds, predictors):
-                chains.append(chain.with_predictor(predictor))
+                chains.append(chain.with_predictor(predictor).balanced(rows))
                 if self.settings_.get("evidence") == "counted":
                     chains[-1].evidence = Evidence.fit(predictor, rows, seed)
         return chains
