@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 import sklearn.metrics
-import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
@@ -45,7 +44,8 @@ def distribution_and_targets(model: Any, X: Any, y: Any) -> tuple[Predictive, Ar
         else:
             raise TypeError(
                 f"{type(model).__name__} predicts no distribution. Give a fitted uqlib estimator, "
-                "or a Pipeline or search that ends in one."
+                "or a Pipeline or search that ends in one. To put intervals around any other "
+                "fitted model, use uqlib.PrefitRegressor(model)."
             )
     distribution = model.predict_distribution(X)
     rows, *targets = distribution.uncertainty.aleatoric.shape
@@ -66,8 +66,8 @@ class _Scorer(BaseEstimator):
         if self.loss == "interval_score":
             scores = metrics.interval_scores(y, distribution.interval(self.setting), self.setting)
         elif self.loss == "pinball":
-            arrays = y[:, None], distribution.quantile(self.setting), self.setting
-            scores = losses.tilted(*map(torch.tensor, arrays)).mean(1).numpy()
+            errors = y[:, None] - distribution.quantile(self.setting)
+            scores = losses.tilt(errors, self.setting).mean(1)
         else:
             scores = distribution.crps(y)
         return -float(np.average(scores, weights=as_weights(sample_weight, len(y))))
@@ -98,7 +98,7 @@ def pinball(quantiles: ArrayLike = (0.05, 0.25, 0.5, 0.75, 0.95)) -> _Scorer:
     quantiles
         The levels to average it over.
     """
-    return _Scorer("pinball", check_levels(quantiles))
+    return _Scorer("pinball", check_levels(quantiles, increasing=False))
 
 
 def crps() -> _Scorer:

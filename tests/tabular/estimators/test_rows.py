@@ -10,7 +10,8 @@ from sklearn.base import clone
 import uqlib
 from uqlib import metrics
 from uqlib.learners import Forest, Ridge, Rows
-from uqlib.rows import copies
+from uqlib.tabular.chain import TrainingData
+from uqlib.tabular.rows import copies
 
 
 def quick(**settings):
@@ -32,7 +33,7 @@ def test_copies_of_a_row_do_not_narrow_the_intervals():
 def test_copies_and_groups_stay_on_one_side_of_every_validation_split(model):
     X, y = noisy(50)
     for groups, step in ((None, 0), (np.tile(np.arange(50), 2), 1e-3)):
-        rows = model._begin(np.r_[X, X + step], np.tile(y, 2), None, None, None, groups)[1]
+        rows = model._begin(TrainingData(np.r_[X, X + step], np.tile(y, 2), groups=groups))[1]
         for seed in range(3):
             train, held_out = rows.split(seed, 0.1)
             assert (len(train), len(held_out)) == (90, 10)
@@ -64,15 +65,9 @@ def test_intervals_hold_for_new_groups():
     assert held[0] < 0.84 and held[1] == pytest.approx(0.9, abs=0.05)
 
 
-def test_weights_choose_the_population_or_are_refused_by_name(model):
+def test_weights_choose_the_population(model):
     X, y = noisy(400)
     y, weight = y + 8 * (np.arange(400) % 2), np.tile([1.0, 0.002], 200)
-    if isinstance(model, uqlib.GaussianProcessRegressor):
-        with pytest.raises(
-            ValueError, match="GaussianProcessRegressor cannot honour sample_weight"
-        ):
-            model.fit(X, y, sample_weight=weight)
-        return
     assert abs(model.fit(X, y, sample_weight=weight).predict(X).mean()) < 0.8
     new, truth = noisy(400, 1)
     model.calibrate(new, truth + 8 * (np.arange(400) % 2), sample_weight=weight)

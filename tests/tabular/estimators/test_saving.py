@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import pickle
 from pathlib import Path
@@ -8,7 +9,7 @@ import safetensors.torch
 import torch
 
 import uqlib
-from uqlib.estimators import files
+from uqlib.tabular.saving import files, schema, structure
 
 KEPT = Path(__file__).parent / "saved"
 
@@ -53,7 +54,7 @@ def fitted(numbers):
         (lambda good: pickle.dumps(list(range(99))), "not a uqlib model"),
         (lambda good: b"x,y\n1,2\n3,4\n", "not a uqlib model"),
         (lambda good: safetensors.torch.save({"w": torch.ones(9)}), "not a uqlib model"),
-        (lambda good: good.replace(b'"uqlib":"2"', b'"uqlib":"9"'), "newer uqlib"),
+        (lambda good: good.replace(b'"uqlib":"3"', b'"uqlib":"9"'), "newer uqlib"),
     ],
 )
 def test_a_bad_file_says_which_kind_it_is(fitted, tmp_path, spoil, message):
@@ -92,3 +93,20 @@ def test_a_failed_save_keeps_the_old_file(fitted, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         fitted.save(path)
     assert path.read_bytes() == b"old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_renaming_an_attribute_in_the_schema_keeps_old_files_working(monkeypatch):
+    path = Path(__file__).parents[2] / "released" / "saved-0cbbc89" / "interval-delayed.uq"
+    before = uqlib.load(path).chain_.calibrator.aims
+    monkeypatch.setitem(schema.ATTRIBUTES["Adaptive"], "aims", "renamed")
+    calibrator = uqlib.load(path).chain_.calibrator
+    np.testing.assert_array_equal(calibrator.renamed, before)
+    assert "aims" in structure.describe(calibrator, {})["state"]
+
+
+def test_the_schema_lists_every_field_of_a_part():
+    never_saved = {"history", "prefit"}
+    for name, kind in schema.CLASSES.items():
+        if dataclasses.is_dataclass(kind):
+            fields = {field.name for field in dataclasses.fields(kind)} - never_saved
+            assert fields == set(schema.ATTRIBUTES[name].values()), name
