@@ -25,6 +25,7 @@ def test_tilted_loss_and_nll_are_summed_over_levels():
     levels = (0.1, 0.9)
     pinball = sum(mean_pinball_loss(Y, INTERVAL[:, i], alpha=q) for i, q in enumerate(levels))
     assert metrics.tilted_loss(Y, INTERVAL, levels) == pytest.approx(pinball)
+    assert metrics.tilted_loss(Y, INTERVAL[:, ::-1], levels[::-1]) == pytest.approx(pinball)
     nll = -sum(
         stats.laplace_asymmetric.logpdf(Y, (q / (1 - q)) ** 0.5, INTERVAL[:, i], SD / 0.3).mean()
         for i, q in enumerate(levels)

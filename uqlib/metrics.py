@@ -14,7 +14,7 @@ coverage
 distribution
     What ``predict_distribution`` gives for the same rows.
 q
-    The quantile levels.
+    The quantile levels, in the order of the columns.
 quantiles
     The predicted quantiles, (n, levels).
 mu
@@ -106,7 +106,7 @@ def _targets_and_interval(
 
 
 def _summed_over_levels(loss: Callable, y: ArrayLike, q: ArrayLike, **outputs: ArrayLike) -> float:
-    y, q = _array("y", y), check_levels(q)
+    y, q = _array("y", y), check_levels(q, increasing=False)
     checked = [_array(name, output, (len(y), len(q))) for name, output in outputs.items()]
     tensors = [torch.from_numpy(array.copy()) for array in (y[:, None], *checked, q)]
     return float(loss(*tensors).sum(1).mean())

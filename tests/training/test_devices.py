@@ -55,6 +55,8 @@ def fast(monkeypatch):
 
 def members_on(device, name):
     network = MODELS[name].set_params(device="cpu").fit(X, X[:, 0]).network_.to(device)
+    for layer in network.modules():  # a constant follows its module to any device but meta
+        layer._buffers.update({key: value.to(device) for key, value in layer._buffers.items()})
     data = [torch.zeros(40, 3, device=device), torch.zeros(40, device=device)]
     count = getattr(network, "members", 1)
     return Members(network, data, range(count), 16), np.tile(np.arange(40), (count, 1))
@@ -214,8 +216,9 @@ def test_the_default_device_reaches_scikit_learns_workers():
 
 def test_the_default_device_reaches_a_grids_workers():
     def run(seeds):
-        yield {"seed": seeds[0], "device": str(uqlib.training.resolve_device())}
+        for seed in seeds:
+            yield {"seed": seed, "device": str(uqlib.training.resolve_device())}
 
     with default_device("cpu:3"), joblib.parallel_config(n_jobs=2):
-        results = uqlib.runs.Lab("quick").grid("devices", run, [{}], range(3))
+        results = uqlib.runs.Lab("quick").grid("devices", run, [{}], range(3), stack=1)
     assert set(results["device"]) == {"cpu:3"}

@@ -152,7 +152,7 @@ class Head(nn.Module):
 
     def check(self, raw: Tensor, y: Tensor) -> None:
         """Refuse outputs of another size, and targets that would not pair with their own rows."""
-        if raw.shape == (*y.shape, self.n_outputs):
+        if raw.shape[-1 - y.ndim :] == (*y.shape, self.n_outputs):
             return
         rows = raw.shape[:-1]
         is_column = y.ndim > 1 and y.shape[-2:] == (*rows[-1:], 1) != (1, 1)

@@ -79,7 +79,8 @@ class UNet(nn.Module):
                 f"side, and got {photos.dtype} of shape {tuple(photos.shape)}."
             )
         x = photos.permute(0, 3, 1, 2).to(self.last[0].weight.dtype) / 255  # type: ignore[arg-type]
-        x = (with_position(x) if self.position else x).contiguous(memory_format=torch.channels_last)
+        x = with_position(x) if self.position else x
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1)  # channels last, in a way that vmap takes
         skips = []
         for level in self.down[:-1]:
             skips.append(level(x))

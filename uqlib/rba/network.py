@@ -81,7 +81,7 @@ class Tokenizer(nn.Module):
         by_input = features.reshape(-1, *features.shape[-2:]).permute(2, 0, 1).contiguous()
         tokens = by_input @ self.weight
         if len(tokens) > self.n_tokens:
-            tokens = torch.tensordot(self.member, tokens, 1)
+            tokens = torch.tensordot(self.member.to(tokens), tokens, 1)
         tokens = tokens.transpose(0, 1).contiguous() + self.position
         return tokens.view(*x.shape[:-1], *self.position.shape)
 
