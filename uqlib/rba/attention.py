@@ -16,12 +16,10 @@ from .posterior import BetaPosterior, GaussianPosterior
 _STARTING_SIGNAL, _STARTING_NOISE = 4.5, 0.1
 
 
-def _closeness(q: Tensor, k: Tensor, offset: Tensor | float = 0) -> Tensor:
-    """offset − ‖q_i − k_j‖²/2 for every pair. Only one (tokens, tokens) tensor is made."""
-    of_q = offset - 0.5 * (q * q).sum(-1, keepdim=True)
-    of_k = -0.5 * (k * k).sum(-1, keepdim=True)
-    with without_autocast(q.device.type):  # a distance is a small difference of large terms
-        return (q @ k.mT).add_(of_q).add_(of_k.mT)
+def _closeness(q: Tensor, k: Tensor) -> Tensor:
+    """−‖q_i − k_j‖²/2 for every pair. Only one (tokens, tokens) tensor is made."""
+    of_q, of_k = (-0.5 * (side * side).sum(-1, keepdim=True) for side in (q, k))
+    return (q @ k.mT).add_(of_q).add_(of_k.mT)
 
 
 def _weighted_distance(q: Tensor, k: Tensor, weight: Tensor) -> Tensor:
@@ -76,16 +74,19 @@ class RBFAttention(nn.Module):
         qkv = self._by_head(self.project(without_padding(x, key_padding_mask)))
         length, signal, noise = _by_kernel_parameter(self.log_kernel(), qkv).exp().unbind()
         diagonal = noise * torch.eye(x.shape[-2], dtype=qkv.dtype, device=qkv.device)
-        if key_padding_mask is None and not is_causal and fixed_value(self.log_kernel) is not None:
-            # The estimators' seeded fits depend on how this slower form of Eq. 42 rounds.
-            q, k, v = qkv.contiguous().unbind()
-            kernel = torch.exp(_closeness(q, k) / length.square())
-            return torch.addcmul(diagonal, signal, kernel).softmax(-1), v
-        # Tokens run along memory, which vectorises the sums over a small head and over few keys.
-        q, k, v = qkv.mT.contiguous().mT.unbind()
-        per_length = length.reciprocal()  # a product has a cheaper gradient than a quotient
-        kernel = _closeness(k * per_length, q * per_length, signal.log()).exp_()
-        return masked_softmax((kernel + diagonal).mT, key_padding_mask, is_causal), v
+        in_draw = fixed_value(self.log_kernel) is not None
+        with without_autocast(x.device.type):  # a distance is a small difference of large terms
+            if key_padding_mask is None and not is_causal and in_draw:
+                # The estimators' seeded fits depend on how this slower form of Eq. 42 rounds.
+                q, k, v = qkv.contiguous().unbind()
+                kernel = torch.exp(_closeness(q, k) / length.square())
+                return torch.addcmul(diagonal, signal, kernel).softmax(-1), v
+            # Tokens are the last axis, which vectorises sums over a small head and over few keys.
+            q, k, v = qkv.mT.contiguous().unbind()
+            precision = length.pow(-2)
+            of_q, of_k = (-0.5 * precision * (side * side).sum(-2, keepdim=True) for side in (q, k))
+            kernel = (k.mT @ (precision * q)).add_(of_q + signal.log()).add_(of_k.mT).exp_()
+        return masked_softmax((kernel + diagonal).mT, key_padding_mask, is_causal), v.mT
 
     def forward(
         self, x: Tensor, key_padding_mask: Tensor | None = None, is_causal: bool = False
@@ -112,11 +113,11 @@ class RBFAttention(nn.Module):
         var_length, var_signal, var_noise = _by_kernel_parameter(self.log_kernel.variance, qkv)
         q, k = q / length, k / length
         var_q, var_k = var_q / length.square(), var_k / length.square()
-        distance = (-2 * _closeness(q, k)).relu()  # squared, and in lengthscales
-        kernel = torch.exp(signal.log() - distance / 2)
         diagonal = noise * torch.eye(mean.shape[-2], dtype=q.dtype, device=q.device)
-        weights = masked_softmax(kernel + diagonal, key_padding_mask, is_causal)
         with without_autocast(mean.device.type):
+            distance = (-2 * _closeness(q, k)).relu()  # squared, and in lengthscales
+            kernel = torch.exp(signal.log() - distance / 2)
+            weights = masked_softmax(kernel + diagonal, key_padding_mask, is_causal)
             from_inputs = _weighted_distance(q, k, var_q) + _weighted_distance(k, q, var_k).mT
             var_log_kernel = (from_inputs + distance.square() * var_length + var_signal).relu()
             var_scores = kernel.square() * var_log_kernel + diagonal.square() * var_noise

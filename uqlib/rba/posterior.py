@@ -65,7 +65,7 @@ class GaussianPosterior(nn.Module):
         """The value that :func:`draw` has fixed, or else a fresh, reparameterised sample."""
         if (value := fixed_value(self)) is not None:
             return value
-        return self.mean + self.log_sd.exp() * torch.randn_like(self.mean)
+        return torch.addcmul(self.mean, self.log_sd.exp(), torch.randn_like(self.mean))
 
 
 class BetaPosterior(nn.Module):
