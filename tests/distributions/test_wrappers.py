@@ -68,7 +68,9 @@ def test_a_wrappers_answers_agree_with_its_own_samples(name):
     np.testing.assert_allclose(distribution.sd, samples.std(1), rtol=0.02)
     np.testing.assert_allclose(distribution.cdf(1), (samples <= 1).mean(1), atol=0.006)
     at_levels = np.quantile(samples, [0.1, 0.9], axis=1).T
-    np.testing.assert_allclose(distribution.at_score(stats.norm.ppf([0.1, 0.9])), at_levels, 0, 0.05)
+    np.testing.assert_allclose(
+        distribution.at_score(stats.norm.ppf([0.1, 0.9])), at_levels, 0, 0.05
+    )
 
 
 def test_a_wrapper_forwards_parameters_and_no_method():
