@@ -94,11 +94,11 @@ def test_a_pile_gets_its_own_probability(pile):
     [
         ((-1, 1), (-np.inf, np.inf)),
         ((3, 50), (0, np.inf)),
-        ((0.1, 0.8), (0, 1)),
-        ((9, 100), (0, 100)),
+        ((0.1, 0.8), (0, np.inf)),
+        ((9, 100), (0, np.inf)),
     ],
 )
-def test_bounds_are_found(values, bounds):
+def test_without_a_point_mass_only_zero_is_guessed_as_a_bound(values, bounds):
     support = Support.fit(np.linspace(*values, 200), "auto")
     assert (support.low, support.high, support.piles) == (*bounds, [])
 

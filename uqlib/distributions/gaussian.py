@@ -78,8 +78,8 @@ class GaussianMixture(Predictive):
     Uncertainty(aleatoric=array([2.]), epistemic=array([1.]))
     """
 
-    mu: Array  #: (n, components)
-    sigma: Array  #: (n, components)
+    mu: Array  #: the components' means, (n, components)
+    sigma: Array  #: the components' standard deviations, (n, components)
 
     @property
     def prediction(self) -> Array:

@@ -20,7 +20,8 @@ def with_prediction(
     if isinstance(X, pd.DataFrame) and names and set(names[:-1]) <= set(X.columns):
         X = X[names[:-1]]
     prediction = np.asarray(model.predict(X) if hasattr(model, "predict") else model(X))
-    if prediction.shape not in ((len(table),), (len(table), 1)) or prediction.dtype.kind in "SU":
+    is_text = pd.api.types.infer_dtype(prediction.ravel()) in ("string", "bytes")
+    if is_text or prediction.shape not in ((len(table),), (len(table), 1)):
         raise ValueError(
             f"The model must give one number for each of the {len(table)} rows, and gave "
             f"{prediction.dtype} of shape {prediction.shape}. Wrap it in a function that does."

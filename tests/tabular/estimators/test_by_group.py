@@ -73,7 +73,9 @@ def test_a_group_too_small_for_the_coverage_is_named(blind):
     assert metrics.picp(y, limits) > 0.98
 
 
-def test_update_keeps_the_groups_apart_and_takes_in_a_new_one(blind, tmp_path):
+def test_update_keeps_the_groups_apart_and_takes_in_a_new_one(tmp_path):
+    X, y = sales(300, 0)
+    blind = uqlib.GaussianProcessRegressor(n_steps=10, random_state=0).fit(X[["size"]], y)
     later = {"north": 3.0, "south": 1.0, "west": 0.3, "east": 6.0}
     X, y = sales(2400, 2, later)
     blind.calibrate(*sales(900, 1), by="region").update(X[:1200], y[:1200], window=400, rate=0.005)

@@ -9,7 +9,6 @@ from scipy import stats
 from sklearn.base import clone
 
 import uqlib
-from uqlib import metrics
 from uqlib.learners import Ridge
 
 
@@ -107,4 +106,4 @@ def test_a_guessed_bound_that_closes_an_interval_is_named():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         given = clone(model).set_params(bounds=(0, None)).fit(day, y)
-        assert metrics.mpiw(given.predict_interval(day[-1:] + 15)) == 0
+        assert given.predict_interval(day[-1:] + 15).tolist() == [[0, 0]]

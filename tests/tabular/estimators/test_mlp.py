@@ -105,7 +105,7 @@ def test_a_head_of_ones_own(numbers, tmp_path):
     "setting",
     [
         {"quantiles": (5, 95)},
-        {"quantiles": (0.9, 0.1)},
+        {"quantiles": ()},
         {"dropout": 1},
         {"batch_size": 0},
         {"max_epochs": None},

@@ -52,7 +52,7 @@ def test_two_weeks_of_bad_readings_do_not_widen_later_intervals(fitted, batch):
     with pytest.warns(UserWarning, match="far from all its others"):
         for start in range(0, 134, batch):
             fitted.update(X[start : start + batch], y[start : start + batch])
-    assert metrics.mpiw(fitted.predict_interval(X)) == pytest.approx(3.3, abs=0.6)
+    assert np.diff(fitted.predict_interval(X)).mean() == pytest.approx(3.3, abs=0.6)
 
 
 def test_a_jump_that_lasts_is_followed(fitted):

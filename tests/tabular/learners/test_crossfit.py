@@ -61,7 +61,7 @@ def test_a_learner_that_could_memorise_its_rows_never_sees_those_that_judge_it()
     fitted = CrossFitted([GaussianProcess(steps=1, device="cpu")], 3).fit(
         Rows(X[:90], noise[:90]), 0
     )
-    assert [len(own.network.points) for own in fitted.teams[0].predictors] == [60] * 3
+    assert [len(fold.network.points) for fold in fitted.batches[0].predictors] == [60] * 3
     with pytest.raises(ValueError, match="trains on rows that it holds out"):
         CrossFitted([Line()], [(range(9), range(5, 12))]).fit(Rows(X[:12], Y[:12]), 0)
 
@@ -87,7 +87,7 @@ def test_the_weights_are_those_of_the_true_mixture():
     ladder = 0.1 * Normal(*np.array([[0.0], [1], [0]])).quantile(LEVELS)
     values = np.stack([first, second, -first + second**2])[..., None] + ladder
     y = 0.3 * first + 0.7 * second + 0.1 * noise
-    np.testing.assert_allclose(best_weights(values, y), [0.3, 0.7, 0])
+    np.testing.assert_allclose(best_weights(values, y, np.ones(len(y))), [0.3, 0.7, 0])
 
 
 def test_the_averaging_gain_is_that_of_a_simulation():

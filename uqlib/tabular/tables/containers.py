@@ -12,6 +12,8 @@ rows
     How many targets there must be.
 several
     Whether a row may have more than one target.
+may_be_missing
+    Whether a target may be NaN: one flag, or one for each row.
 """
 
 import warnings
