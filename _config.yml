@@ -19,6 +19,7 @@ execute:
     - notebooks/deqr/limits*
     - notebooks/deqr/depth*
     - notebooks/deqr/pretrained*
+    - notebooks/guide/pytorch*
     - notebooks/rba/accuracy*
     - notebooks/rba/energy*
     - notebooks/rba/household*

@@ -89,7 +89,8 @@ class StandIn(TorchFunctionMode):
         if (device := kwargs.get("device")) is not None and name != "device":
             to_gpu = torch.device(device).type == "cuda"
             result = function(*args, **kwargs | {"device": "cpu" if to_gpu else device})
-            on_gpu, result = to_gpu, _moved(result, to_gpu)
+            on_gpu = to_gpu
+            result = None if result is None else _moved(result, to_gpu)  # an assertion gives None
         else:
             if on_gpu and name not in ("grad", "backward", "new_tensor"):
                 _refuse_mixing(name, args, given)

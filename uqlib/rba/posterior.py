@@ -144,7 +144,8 @@ class Joint:
                 weights = torch.addcmul(weights, self.sd, torch.randn_like(weights))
             for gaussian, value in zip(self.gaussians, weights.split(self.sizes)):
                 like = gaussian.mean
-                values[gaussian] = value.view_as(like).to(like.dtype)
+                # Means are copied, since torch.export warns of weights that share their storage.
+                values[gaussian] = value.view_as(like).to(like.dtype, copy=mean)
         if self.betas:
             if mean:
                 weights = _beta(self.counts).mean
@@ -153,7 +154,7 @@ class Joint:
             else:
                 weights = _beta(self.counts).rsample()
             for beta, value in zip(self.betas, weights.unbind()):
-                values[beta] = value.to(beta.log_counts.dtype)
+                values[beta] = value.to(beta.log_counts.dtype, copy=mean)
         return values
 
     def _gaussian_kl(self) -> Tensor:
