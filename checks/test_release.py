@@ -153,6 +153,20 @@ def test_the_conda_environment_passes_the_tests(clone, tmp_path, online):
     )
 
 
+def test_the_lowest_versions_that_we_declare_pass_the_tests(clone, tmp_path):
+    declared = re.search(r"(?ms)^dependencies = \[(.*?)^\]", (ROOT / "pyproject.toml").read_text())
+    lowest = [f"{name}=={version}" for name, version in re.findall(r'"(.+)>=(.+)"', declared[1])]
+    run(clone, sys.executable, "-m", "venv", tmp_path / "venv")
+    python, index = tmp_path / "venv/bin/python", os.environ.get("TORCH_INDEX")
+    pip = (python, "-m", "pip", "install")
+    run(clone, *pip, "--upgrade", "pip")
+    (torch,) = [requirement for requirement in lowest if requirement.startswith("torch==")]
+    run(clone, *pip, torch, *(("--index-url", index) if index else ()))
+    run(clone, *pip, *lowest, "pytest", ".[plot]")
+    tests = "tests/released", "tests/pytorch", "tests/rba"
+    assert " passed" in run(clone, python, "-m", "pytest", *tests, OMP_NUM_THREADS="1")
+
+
 def test_the_workflow():
     if not (actionlint := shutil.which("actionlint")):
         pytest.skip("needs actionlint, which is on conda-forge")
