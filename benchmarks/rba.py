@@ -1,8 +1,10 @@
 """RBA beside a plain transformer, its time and memory against rows, and the time to import it."""
 
 import multiprocessing
+import statistics
 import subprocess
 import sys
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -53,6 +55,12 @@ def training_step(tokens, is_bayesian, is_compiled=False):
     return step
 
 
+def median_times(functions, rounds):
+    """They take turns. Of many short runs the median is steadier than the best."""
+    by_round = [[timeit.timeit(each, number=1) for each in functions] for _ in range(rounds)]
+    return [statistics.median(times) for times in zip(*by_round)]
+
+
 def compared(our_seconds, their_seconds):
     times = [f"{1000 * seconds:.1f} ms" for seconds in (our_seconds, their_seconds)]
     return [*times, f"{our_seconds / their_seconds:.2f}×"]
@@ -68,10 +76,9 @@ def blocks():
     ):
         ours = training_step(tokens, is_bayesian=True, is_compiled=compiles_ours)
         theirs = training_step(tokens, is_bayesian=False, is_compiled=compiles_theirs)
-        seconds = best_times({"ours": ours, "theirs": theirs}, rounds=200)
-        rows.append([name, str(tokens), *compared(*seconds.values())])
+        rows.append([name, str(tokens), *compared(*median_times([ours, theirs], rounds=200))])
     header = ["a training step", "tokens", "RBA", "`nn.TransformerEncoder`", "ratio"]
-    note = f"Batches of {BATCH}, with fused Adam. Threads: {torch.get_num_threads()}."
+    note = f"Medians of 200 steps on batches of {BATCH}. Threads: {torch.get_num_threads()}."
     report("rba-blocks", header, rows, note)
 
 

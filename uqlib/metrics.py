@@ -76,7 +76,7 @@ def _array(
     name: str, values: ArrayLike, shape: tuple[int, ...] | None = None, finite: bool = True
 ) -> Array:
     """Floats of exactly ``shape``: broadcasting would give a wrong score silently."""
-    array = np.ma.asarray(values, float).filled(np.nan)
+    array: Array = np.ma.asarray(values, float).filled(np.nan)
     if shape is None:
         shape = (array.shape or (0,))[:1]
     if array.shape == (*shape, 1) or (*array.shape, 1) == shape:

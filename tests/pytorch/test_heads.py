@@ -136,9 +136,7 @@ def test_draws_of_the_evidential_quantile_head_combine_as_their_priors_mixture()
     np.testing.assert_allclose(ours, [mu.mean(), mu.std(), sigma.mean()], rtol=0.01, atol=0.002)
 
 
-@pytest.mark.parametrize(
-    "head", [HEADS[0], *HEADS[2:4]], ids=lambda head: type(head).__name__
-)
+@pytest.mark.parametrize("head", [HEADS[0], *HEADS[2:4]], ids=lambda head: type(head).__name__)
 def test_one_network_has_no_epistemic_spread_and_its_head_says_so(head):
     assert not head.distribution(torch.randn(9, head.n_outputs)).uncertainty.epistemic.any()
     assert "A single network has none" in " ".join(type(head).__doc__.split())

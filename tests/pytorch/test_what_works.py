@@ -154,10 +154,14 @@ def test_leading_axes_are_a_loop_over_rows(subject, rows):
 
 @each_subject("any leading axes", "no")
 def test_other_axes_are_refused(subject):
-    if subject.public is networks.HeadedPixels:
-        pytest.skip("its body decides")
+    model, inputs = subject.model(), subject.inputs(2, 2, 2)
+    if subject.public is networks.HeadedPixels:  # its body decides, so give it the usual one
+        model = networks.HeadedPixels(
+            networks.UNet(model.layer.head.n_outputs, 1), model.layer.head
+        )
+        inputs = torch.zeros(2, 2, 16, 16, 3).byte(), torch.zeros(2, 2, 16, 16)
     with pytest.raises((ValueError, RuntimeError)):
-        subject.model()(*subject.inputs(2, 2, 2))
+        model(*inputs)
 
 
 @each_subject("`key_padding_mask`, `is_causal`")

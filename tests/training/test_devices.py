@@ -13,10 +13,10 @@ from torch.utils._pytree import tree_leaves
 
 import uqlib
 from stand_in_gpu import stand_in_gpu
+from uqlib.networks.backprop import by_autograd, gradients_of
 from uqlib.training import default_device, resolve_device
 from uqlib.training.hardware import plain_torch
 from uqlib.training.members import Members
-from uqlib.training.steps import by_autograd, gradients_of
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 SMALL = {"max_epochs": 2, "hidden_layer_sizes": (8,), "random_state": 0}

@@ -8,7 +8,7 @@ from torch import nn
 
 from uqlib import networks
 from uqlib.networks import HeadedMLP, StackedMLP
-from uqlib.networks.backprop import is_exact_for, written_out
+from uqlib.networks.backprop import gradients_of, is_exact_for, trainable, written_out
 from uqlib.training import Schedule, members, steps, train
 from uqlib.training.graphs import can_replay
 
@@ -35,7 +35,7 @@ def assert_is_autograd(fast, network):
             other.data.copy_(own.data.add_(0.3 * torch.randn(own.shape, generator=source)))
         loss, gradients = fast(*batch(rows, step))
         expected = plain(*batch(rows, step))
-        wanted = torch.autograd.grad(expected.sum(), steps.trainable(plain))
+        wanted = torch.autograd.grad(expected.sum(), trainable(plain))
         torch.testing.assert_close((loss, list(gradients)), (expected, list(wanted)))
 
 
@@ -83,7 +83,7 @@ def frozen(network):
 def test_a_changed_network_gets_its_own_gradients(whole, body, embedding, change):
     network = whole(body((3, 7, 2), range(4)), networks.GaussianHead(), embedding=embedding)
     change(network.double())
-    assert_is_autograd(steps.gradients_of(network, 4), network)
+    assert_is_autograd(gradients_of(network, 4), network)
     assert_is_autograd(network.differentiator(), network)
 
 

@@ -1,20 +1,54 @@
-"""Backpropagation through a stacked MLP, written out so that every large array is reused.
+"""A step's gradients: by autograd, or for a stacked MLP written out so that arrays are reused.
 
 Autograd allocates each activation and gradient afresh. For a stack they are large enough to come
 from the operating system, and the page faults then cost more than the arithmetic.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ..losses import widened
 from .heads import Head
 from .mlp import SLOPE, HeadedMLP, StackedMLP
 from .stack import Noise
 
 _aten = torch.ops.aten
+#: From a batch to each member's loss and each trainable weight's gradient.
+Gradients = Callable[..., tuple[Tensor, Sequence[Tensor]]]
+
+
+def trainable(module: nn.Module) -> list[Tensor]:
+    """The weights that training changes."""
+    return [weight for weight in module.parameters() if weight.requires_grad]
+
+
+def member_losses(module: nn.Module, members: int, *batch: Tensor) -> Tensor:
+    """The module's loss on a batch, (members,)."""
+    torch.clear_autocast_cache()  # under autocast it would hold the weights of the first step
+    loss = module(*batch)
+    if loss.numel() != members:
+        raise ValueError(
+            f"The module must return one loss for each of its {members} members, and "
+            f"returned shape {tuple(loss.shape)}. Take the mean over the batch."
+        )
+    return widened(loss).reshape(-1)
+
+
+def by_autograd(module: nn.Module, members: int, *batch: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The plain step: each member's loss, and the gradient of each trainable weight."""
+    loss, weights = member_losses(module, members, *batch), trainable(module)
+    gradients = torch.autograd.grad(loss.sum(), weights, materialize_grads=True)
+    # Adam's kernel reads memory in order, so a gradient must be laid out as its weight.
+    return loss.detach(), [
+        gradient
+        if gradient.stride() == weight.stride()
+        else torch.empty_like(weight).copy_(gradient)
+        for gradient, weight in zip(gradients, weights)
+    ]
 
 
 class Backprop:
@@ -84,34 +118,35 @@ def is_exact_for(network: nn.Module) -> bool:
     return plain and len(weights) == counted and all(w.requires_grad for w in weights)
 
 
-def written_out(network: Any) -> Callable[[Tensor, Tensor], tuple[Tensor, Sequence[Tensor]]]:
+def written_out(network: Any) -> Gradients:
     """The fast step of a ``HeadedMLP``. Only its head and embedding go through autograd."""
-    body, head, embedding, l2 = network.body, network.head, network.embedding, network.l2
+    body, head, embedding = network.body, network.head, network.embedding
     gradients = [torch.empty_like(weight) for weight in body.parameters()]
-    embedded, embeds = list(embedding.parameters()), type(embedding) is not nn.Identity
-    by_rows: dict[int, tuple[Backprop, Tensor]] = {}
+    backprop_for = cache(partial(Backprop, body.layers(), gradients=gradients))
+    embedded = trainable(embedding)
     # A missing target makes a member's mean loss NaN in any case, so the guard can be skipped.
     skips_guard = type(head).loss is Head.loss and is_untouched(head)
 
     def differentiate(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-        x = embedding(x) if embeds else x
-        if (rows := x.shape[1]) not in by_rows:
-            row_shares = x.new_full((body.members, rows), 1 / rows)
-            by_rows[rows] = Backprop(body.layers(), rows, gradients), row_shares
-        backprop, row_shares = by_rows[rows]
+        x = x if type(embedding) is nn.Identity else embedding(x)
+        backprop = backprop_for(x.shape[1])
         raw = backprop.forward(x.detach(), body.leaky, body.noise, body.dropout).requires_grad_()
         if skips_guard:
             head.check(raw, y)
         loss = head._loss(y, raw) if skips_guard else head.loss(raw, y)
-        if loss.shape != row_shares.shape:
-            row_shares = torch.full_like(loss, 1 / loss.shape[-1])
-        (to_raw,) = torch.autograd.grad(loss, raw, row_shares)
+        (to_raw,) = torch.autograd.grad(loss, raw, loss.new_full(loss.shape, 1 / loss.shape[-1]))
         to_x = backprop.backward(to_raw, bool(embedded))
         rest = torch.autograd.grad(x, embedded, to_x, materialize_grads=True) if embedded else ()
         loss = loss.detach().mean(-1)
-        if l2:
-            torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * l2)
+        if network.l2:
+            torch._foreach_add_(gradients[::2], backprop.weights, alpha=2 * network.l2)
             loss = network._penalised(loss).detach()
         return loss, [*gradients, *(gradient.contiguous() for gradient in rest)]
 
     return differentiate
+
+
+def gradients_of(module: nn.Module, members: int, fast: bool = True) -> Gradients:
+    """The written-out backward pass if it is wanted and known to be exact, or else autograd."""
+    is_fast = fast and is_exact_for(module)
+    return written_out(module) if is_fast else partial(by_autograd, module, members)

@@ -77,13 +77,12 @@ class StackedMLP(Stacked):
         """
         drawn = StackedMLP(self.sizes, seeds).to(next(self.parameters())).eval()
         drawn.leaky = self.leaky
-        with torch.no_grad():
-            for i, ((weight, bias), trained) in enumerate(zip(drawn.layers(), self.layers())):
-                weight.copy_(trained[0][:1])
-                bias.copy_(trained[1][:1])
-                if i:  # drawn on the host, so that every device gives the same networks
-                    mask = drawn.noise(torch.empty(*weight.shape[:2], 1), self.dropout)
-                    weight.mul_(mask.to(weight))
+        for untrained, trained in zip(drawn.parameters(), self.parameters()):
+            untrained.data.copy_(trained.data[:1])
+        for weight, _ in drawn.layers()[1:]:
+            # Drawn on the host, so that every device gives the same networks.
+            mask = drawn.noise(torch.empty(*weight.shape[:2], 1), self.dropout)
+            weight.data.mul_(mask.to(weight))
         return drawn
 
 
@@ -120,13 +119,8 @@ class HeadedMLP(Stacked):
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         return self._penalised(self.head.loss(self.outputs(x), y).mean(-1))
 
-    def differentiator(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Sequence[Tensor]]]:
+    def differentiator(self) -> Callable:
         """A function from (x, y) to the losses and every trainable weight's gradient."""
-        from .backprop import is_exact_for, written_out  # it is built on this module
+        from .backprop import gradients_of  # it is built on this module
 
-        def plain(x: Tensor, y: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-            loss = self(x, y)
-            weights = [weight for weight in self.parameters() if weight.requires_grad]
-            return loss.detach(), torch.autograd.grad(loss.sum(), weights, materialize_grads=True)
-
-        return written_out(self) if is_exact_for(self) and self.training else plain
+        return gradients_of(self, self.members, fast=self.training)

@@ -18,11 +18,18 @@ from .draws import fixed
 from .posterior import Joint
 
 
-def _means_and_variances(module: nn.Module) -> tuple[dict[nn.Module, Tensor], list[Tensor]]:
+def _linearised(module: nn.Module, function: Callable) -> tuple[Callable, list, list]:
+    """A function of one row and the weights, then the weights' means, then their variances."""
     joint = Joint(module)
-    means = {posterior: mean.detach() for posterior, mean in joint.sample(mean=True).items()}
+    means = joint.sample(mean=True)
     variances = [gaussian.variance for gaussian in joint.gaussians]
-    return means, variances + [beta.distribution.variance for beta in joint.betas]
+    variances += [beta.distribution.variance for beta in joint.betas]
+
+    def outputs(row: Tensor, *weights: Tensor) -> Tensor:
+        with fixed(dict(zip(means, weights))):
+            return function(row[None]).flatten()
+
+    return outputs, [mean.detach() for mean in means.values()], variances
 
 
 def jacobian_covariance(
@@ -40,16 +47,11 @@ def jacobian_covariance(
     >>> jacobian_covariance(BayesianFeedForward(3, 8, 2), torch.ones(5, 3)).shape
     torch.Size([5, 2, 2])
     """
-    means, variances = _means_and_variances(module)
+    outputs, means, variances = _linearised(module, function or module)
     input_variance = torch.zeros_like(x) if input_variance is None else input_variance
-
-    def outputs(row: Tensor, *weights: Tensor) -> Tensor:
-        with fixed(dict(zip(means, weights))):
-            return (function or module)(row[None]).flatten()
-
     covariances = []
     for row, row_variance in zip(x, input_variance):
-        blocks = torch.autograd.functional.jacobian(outputs, (row, *means.values()))
+        blocks = torch.autograd.functional.jacobian(outputs, (row, *means))
         jacobian = widened(torch.cat([block.reshape(len(block), -1) for block in blocks], 1))
         diagonal = torch.cat([variance.flatten() for variance in (row_variance, *variances)])
         covariances.append(jacobian * diagonal.detach() @ jacobian.T)
@@ -58,13 +60,9 @@ def jacobian_covariance(
 
 def jacobian_variance(module: nn.Module, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """The diagonal of J_θ Σ_θ J_θᵀ (Eq. 60) for all rows at once: (rows, outputs)."""
-    means, variances = _means_and_variances(module)
-
-    def outputs(weights: list[Tensor], row: Tensor) -> Tensor:
-        with fixed(dict(zip(means, weights))):
-            return function(row[None]).flatten()
-
-    blocks = torch.func.vmap(torch.func.jacrev(outputs), (None, 0))([*means.values()], x)
+    outputs, means, variances = _linearised(module, function)
+    by_weight = torch.func.jacrev(lambda weights, row: outputs(row, *weights))
+    blocks = torch.func.vmap(by_weight, (None, 0))(means, x)
     terms = [
         widened(block).reshape(*block.shape[:2], -1).square() @ variance.flatten()
         for block, variance in zip(blocks, variances)

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from ..distributions.base import Array
 from ..losses import widened
+from ..networks.backprop import gradients_of, member_losses, trainable
 from ..networks.stack import Stacked, generator, select
 from .graphs import Replay, can_replay
-from .hardware import Plan, fast_products, in_threads, share_out
-from .steps import Adam, gradients_of, member_losses, trainable
+from .hardware import Plan, fast_products, in_threads, share_out, takes_fast_steps
+from .steps import Adam
 
 #: About this many rows are gathered or evaluated at once, counted over a group's members.
 CHUNK_ROWS = 4096
@@ -34,7 +35,8 @@ class _Group:
     def __init__(self, ids: Array, module: nn.Module, moments: list[Tensor]):
         self.ids, self.module, self.moments = ids, module, moments
         weights = trainable(module)
-        self.gradients, self.adam = gradients_of(module, len(ids)), Adam(weights, moments)
+        self.gradients = gradients_of(module, len(ids), takes_fast_steps(weights[0].device))
+        self.adam = Adam(weights, moments)
         self.averages = moments[2 * len(weights) :]
         self.total = widened(weights[0].new_zeros(len(ids)))
         self.row_axis = int(isinstance(module, Stacked))
