@@ -229,7 +229,7 @@ def _comparisons(distribution: Predictive, y: Array, coverage: float) -> Iterato
     yield "mean", distribution.mean, y, "observed", 0.1 * np.abs(y - np.median(y)).mean()
     for value, *_ in Support.fit(y, "auto").piles:
         sign, threshold = ("≥", np.nextafter(value, -np.inf)) if value == y.max() else (">", value)
-        above = 1 - distribution.cdf(threshold)
+        above = 1 - distribution.cdf(np.array(threshold))
         yield f"P(y {sign} {value:g})", above, y > threshold, "observed", _TOLERANCE
     for level in sorted({coverage, 0.99}):
         with suppress(ValueError):  # too few calibration rows, or a level that was not trained

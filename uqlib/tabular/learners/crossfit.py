@@ -154,11 +154,11 @@ class CrossFitted(Learner):
         held_out_by = np.full(len(rows.y), -1)
         for number, (_, held_out) in enumerate(folds):
             held_out_by[held_out] = number
-        unseen = rows.subset(np.concatenate([held_out for _, held_out in folds])).index
+        unseen = rows.subset(np.concatenate([held_out for _, held_out in folds])).numbers
         scored = rows.subset(rng.permutation(unseen)[:MOST_SCORES])
-        y, held_out_by = rows.y[scored.index], held_out_by[scored.index]
+        y, held_out_by = rows.y[scored.numbers], held_out_by[scored.numbers]
 
-        chunks = np.array_split(rows.x[scored.index], 1 + len(y) // 4096)
+        chunks = np.array_split(rows.x[scored.numbers], 1 + len(y) // 4096)
         quantiles = np.concatenate([blend.predict_each(chunk)[0] for chunk in chunks], 1)
         by_fold = quantiles.reshape(len(folds), len(self.learners), len(y), len(LEVELS))
         if rows.held_out:

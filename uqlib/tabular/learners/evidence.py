@@ -94,8 +94,8 @@ class Evidence:
         if rows.y.ndim > 1:
             raise ValueError("evidence='counted' is for one target. Fit a model for each.")
         counted, rng = rows.without_copies(seed, MOST_ROWS), np.random.default_rng(seed)
-        order = rng.permutation(len(counted.index))
-        index, weight = counted.index[order], counted.weight[order]
+        order = rng.permutation(len(counted.numbers))
+        index, weight = counted.numbers[order], counted.weight[order]
         x, y = rows.x[index], rows.y[index]
         distribution = predictor.predict(x)
         sd = distribution.uncertainty.aleatoric

@@ -155,11 +155,11 @@ class GaussianProcess(Learner):
 
     def fit(self, rows: Rows, seed: int) -> FittedGaussianProcess:
         subset = rows.partition()[0] if rows.fold else rows.subset(np.arange(len(rows.y)))
-        order = np.random.default_rng(seed).permutation(len(subset.index))
+        order = np.random.default_rng(seed).permutation(len(subset.numbers))
         is_exact, tuning = len(order) <= 2 * self.inducing, slice(TUNING_ROWS * self.inducing)
         work = 0 if is_exact else len(order[tuning]) * self.inducing**2
         device = resolve_device(self.device, work)
-        arrays = rows.x[subset.index], rows.y[subset.index], subset.weight
+        arrays = rows.x[subset.numbers], rows.y[subset.numbers], subset.weight
         x, y, weight = (torch.from_numpy(a[order]).to(device, torch.float64) for a in arrays)
         points = x[tuning].unique(dim=0)
         if not is_exact:

@@ -42,12 +42,12 @@ class RBA(Variational):
         fitted = FittedRBA(network, trained.seeds, shape, trained.history, self.propagation)
         training, validation = rows.partition(member_seeds(seed)[0], self.validation_fraction)
         if network.covariance and not network.joint:
-            features, mean, aleatoric, epistemic = fitted.parts(rows.x[training.index])
-            y = torch.from_numpy(rows.y[training.index]).view_as(mean).to(mean)
+            features, mean, aleatoric, epistemic = fitted.parts(rows.x[training.numbers])
+            y = torch.from_numpy(rows.y[training.numbers]).view_as(mean).to(mean)
             noise = (aleatoric + epistemic) / mean.new_tensor(training.weight[:, None])
             network.process.fit(features, y, noise)
-        if network.covariance and len(validation.index):
-            x, y = rows.x[validation.index], rows.y[validation.index]
+        if network.covariance and len(validation.numbers):
+            x, y = rows.x[validation.numbers], rows.y[validation.numbers]
             fitted.rescale(x, y, self.global_scale, validation.weight / validation.weight.mean())
         return fitted
 

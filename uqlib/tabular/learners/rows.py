@@ -13,7 +13,7 @@ from uqlib.training.loop import drawn_by_weight
 class Subset(NamedTuple):
     """Some of the rows, each once."""
 
-    index: Array  #: their numbers
+    numbers: Array  #: their positions in the rows
     weight: Array  #: how much each counts; these add up to ``effective_count``
     epoch_size: int  #: a number of rows, near theirs, that is the same for every seed and fold
     share: float = 1.0  #: if they are a sample, its share of the rows that they stand for
@@ -25,8 +25,8 @@ class Subset(NamedTuple):
 
     @property
     def epoch(self) -> Array:
-        """``index`` for a stack of networks. Where groups leave it short, a few rows fill it up."""
-        return np.resize(self.index, self.epoch_size)
+        """``numbers`` for a stack of networks. Where groups leave it short, a few rows repeat."""
+        return np.resize(self.numbers, self.epoch_size)
 
 
 @dataclass
@@ -70,8 +70,8 @@ class Rows:
 
     def without_copies(self, seed: int, most: int) -> Subset:
         """Up to ``most`` training rows. A row's copies are left out, and add to its weight."""
-        train = self.subset(np.sort(self.partition()[0].index))
-        index, weight = train.index, train.weight
+        train = self.subset(np.sort(self.partition()[0].numbers))
+        index, weight = train.numbers, train.weight
         if self.groups is not None:
             keys = row_hashes(self.x[index], self.groups[index], self.y[index])
             first, copy_of = np.unique(keys, return_index=True, return_inverse=True)[1:]
@@ -96,14 +96,13 @@ class Rows:
         """:meth:`parts`, drawn in proportion to any ``weight``."""
         train, validation = self.parts(seed, fraction)
         rng = np.random.default_rng(seed)
-        return drawn_by_weight(train, self.weight, rng), drawn_by_weight(
-            validation, self.weight, rng
-        )
+        train = drawn_by_weight(train, self.weight, rng)
+        return train, drawn_by_weight(validation, self.weight, rng)
 
     def distinct(self, seed: int, most: int) -> tuple[Array, Array]:
         """The row numbers of :meth:`without_copies`, and their weights with a mean of 1."""
         subset = self.without_copies(seed, most)
-        return subset.index, subset.weight / subset.weight.mean()
+        return subset.numbers, subset.weight / subset.weight.mean()
 
 
 def weighted_quantile(values: Array, levels: Any, weight: Array) -> Any:
