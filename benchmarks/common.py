@@ -24,8 +24,8 @@ def best_times(work, rounds=3):
 
 def machine():
     info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{found[1] if found else platform.processor()}, {os.cpu_count()} cores"
+    processor = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{processor[1] if processor else platform.processor()}, {os.cpu_count()} cores"
 
 
 def report(name, header, rows, note=""):

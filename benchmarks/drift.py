@@ -25,13 +25,13 @@ def main():
     for way in ("fixed", "rolling", "adaptive"):
         interval = BACKTEST["limits"](quantiles, y["2004":], first, 1, way, 365, late=13)
         years = BACKTEST["by_period"](y["2005":], interval, "Y")
-        rows += [[way, year, *own] for year, own in years.items()]
-    found = pd.DataFrame(rows, columns=["way", "year", "coverage", "interval_score", "days"])
-    found.to_csv(
+        rows += [[way, year, *scores] for year, scores in years.items()]
+    yearly = pd.DataFrame(rows, columns=["way", "year", "coverage", "interval_score", "days"])
+    yearly.to_csv(
         HERE.parent / "notebooks" / "beyond" / "chicago.csv", index=False, float_format="%.4g"
     )
-    print(found.pivot(index="year", columns="way").iloc[:, :6].round(3))
-    print(found.groupby("way").apply(lambda own: np.average(own.interval_score, weights=own.days)))
+    print(yearly.pivot(index="year", columns="way").iloc[:, :6].round(3))
+    print(yearly.groupby("way").apply(lambda way: np.average(way.interval_score, weights=way.days)))
 
 
 if __name__ == "__main__":

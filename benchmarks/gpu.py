@@ -41,9 +41,9 @@ MODELS = {
 
 
 def sample(rows, seed):
-    source = np.random.default_rng(seed)
-    X = source.normal(size=(rows, 8))
-    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] / 2 + 0.5 * source.normal(size=rows)
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 8))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] / 2 + 0.5 * rng.normal(size=rows)
 
 
 def timed_fit(model, device, X, y, **changes):
@@ -57,17 +57,22 @@ def compare(model, fitting, test):
     """One row of the report, and whether the devices agree."""
     seconds, scores, gaps = [], [], []
     for device, fast in (("cpu", "0"), ("cuda", "0"), ("cuda", "1")):
-        with mock.patch.dict(os.environ, UQLIB_FAST_GPU=fast), tempfile.TemporaryDirectory() as own:
-            timed_fit(model, device, *(part[:300] for part in fitting), n_steps=5)  # loads kernels
+        with (
+            mock.patch.dict(os.environ, UQLIB_FAST_GPU=fast),
+            tempfile.TemporaryDirectory() as folder,
+        ):
+            timed_fit(
+                model, device, *(array[:300] for array in fitting), n_steps=5
+            )  # loads kernels
             fitted, time_taken = timed_fit(model, device, *fitting)
-            fitted.save(path := Path(own) / "model")
+            fitted.save(path := Path(folder) / "model")
             here, on_cpu = (each.predict_interval(test[0]) for each in (fitted, uqlib.load(path)))
         seconds.append(time_taken)
         scores.append(uqlib.metrics.interval_score(test[1], here, 0.9))
         gaps.append(np.abs(here - on_cpu).max() / test[1].std())
     chosen = next(timed_fit(model, "auto", *fitting, n_steps=1)[0].network_.parameters()).device
     gap, ratio = max(gaps), max(scores[1:]) / scores[0]
-    speeds = [f"{seconds[0] / own:.1f}×" for own in seconds[1:]]
+    speeds = [f"{seconds[0] / taken:.1f}×" for taken in seconds[1:]]
     row = [f"{seconds[0]:.1f} s", *speeds, chosen.type, f"{gap:.0e}", f"{ratio:.3f}"]
     return row, gap < SAME_WEIGHTS and ratio < SAME_SETTINGS
 

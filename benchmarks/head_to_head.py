@@ -69,14 +69,14 @@ from a second program, whose {RIVALS[gains.idxmax()]} is {gains.max():.0%} bette
 our score is **{geometric(second):.3f}**, and at worst {second.max():.2f}. In that run our median \
 fit takes {ours.seconds.median():.1f} s on one core, {slower:.1f} times CatBoost's.
 
-{markdown({key: own[ratio.index] for key, own in table.items()})}"""
+{markdown({key: column[ratio.index] for key, column in table.items()})}"""
 
 
 def uci_sets():
     mean = runs_of("intervals").groupby(["dataset", "method"]).mean().unstack()
     mean = mean.loc[sorted(mean.index, key=lambda name: (name not in UCI, name))]
     score = mean.interval_score
-    ratio, cross = (score.interval / score[own].min(axis=1) for own in (PEERS, CROSS))
+    ratio, cross = (score.interval / score[peers].min(axis=1) for peers in (PEERS, CROSS))
     table = {
         "our interval score": score.interval.map(digits),
         "ours / best of the three": ratio.map("{:.2f}".format),
@@ -93,7 +93,7 @@ others that played no part in the design, {geometric(nine[["energy", "protein", 
 
 
 def texts():
-    return [f"{MARK}\n{own()}" for own in (real_tables, uci_sets)]
+    return [f"{MARK}\n{write()}" for write in (real_tables, uci_sets)]
 
 
 def draw():

@@ -50,8 +50,8 @@ def measure(name):
     count = 5 if len(y) < 1_500 else 1
     for seed, split in enumerate(datasets.standard_splits(len(y), count)):
         truth = y.iloc[split.test]
-        found = {"interval": ours(X, y, split, seed), **trees(X, y, split, seed)}
-        for method, (predicted, seconds) in found.items():
+        by_method = {"interval": ours(X, y, split, seed), **trees(X, y, split, seed)}
+        for method, (predicted, seconds) in by_method.items():
             interval = np.sort(np.array(predicted)[:, [0, 2]])
             yield {
                 **{"dataset": name, "split": seed, "method": method, "test_rows": len(truth)},

@@ -20,14 +20,14 @@ STYLES = {
 
 
 def write(path, rows, style):
-    source = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     days = pd.date_range("2020-01-01", periods=1500).strftime(style.get("date_format", "%Y-%m-%d"))
     table = {
-        "town": source.choice(["Zürich", "Malmö", "Lyon", "Bath"], rows),
-        "area": source.lognormal(4, 1, rows).round(2),
-        "rooms": source.integers(1, 9, rows),
-        "price": source.lognormal(12, 1, rows),
-        "sold": source.choice(days, rows),
+        "town": rng.choice(["Zürich", "Malmö", "Lyon", "Bath"], rows),
+        "area": rng.lognormal(4, 1, rows).round(2),
+        "rooms": rng.integers(1, 9, rows),
+        "price": rng.lognormal(12, 1, rows),
+        "sold": rng.choice(days, rows),
     }
     pd.DataFrame(table).to_csv(path, index=False, **style)
 
@@ -41,7 +41,7 @@ def _measure(reader, path, options):
 
 
 def main():
-    found, context = [], multiprocessing.get_context("forkserver")
+    measurements, context = [], multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["uqlib"])
     for name, style in STYLES.items():
         told = {key: value for key, value in style.items() if key != "date_format"}
@@ -53,14 +53,14 @@ def main():
                 rounds = [[pool.apply(_measure, read) for read in turn] for _ in range(3)]
             theirs, ours = np.min(rounds, axis=0)
             cells = zip(ours, theirs, ("{:.1f} s", "{:.0f} MB"))
-            found.append(
+            measurements.append(
                 [name, f"{rows:,}", *(f"{f.format(a)} ({a / b:.1f}×)" for a, b, f in cells)]
             )
     note = (
         "Five columns: text, two of decimals, whole numbers and dates. Each ratio is to "
         "`pandas.read_csv`, which is told the file's conventions and leaves the dates as text."
     )
-    report("reading", ["file", "rows", "time", "added memory"], found, note)
+    report("reading", ["file", "rows", "time", "added memory"], measurements, note)
 
 
 if __name__ == "__main__":

@@ -32,13 +32,15 @@ def _measure(model, X, y, rows):
 
 def against_rows(name, models, dataset, note):
     """Fit and predict with each model on that many rows, by repeating a table's."""
-    X, y = (part.to_numpy() for part in uqlib.datasets.load(dataset))
+    X, y = (frame.to_numpy() for frame in uqlib.datasets.load(dataset))
     table, first = [], None
     for rows, model in models.items():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             fit, predict, peak, before = pool.submit(_measure, model, X, y, rows).result()
         first = first or (fit, predict)
-        times = [f"{own:.1f} s ({own / base:.1f}×)" for own, base in zip((fit, predict), first)]
+        times = [
+            f"{taken:.1f} s ({taken / base:.1f}×)" for taken, base in zip((fit, predict), first)
+        ]
         table.append([f"{rows:,}", *times, f"{peak:.0f} MB", f"{peak - before:.0f} MB"])
     header = ["rows", "`fit`", "`predict_interval`", "peak memory", "of which, the rows"]
     report(name, header, table, note)

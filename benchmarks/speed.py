@@ -76,7 +76,7 @@ def prediction_rows(X, y, threads):
 
         @torch.no_grad()
         def bare(size, network=plain_network(outputs).eval()):  # noqa: B008
-            return [network(part) for part in tensor.split(size)]
+            return [network(chunk) for chunk in tensor.split(size)]
 
         work = {
             (n, size): on_threads(n, partial(bare, size)) for n in threads for size in (4096, 10**6)
@@ -88,7 +88,7 @@ def prediction_rows(X, y, threads):
 
 
 def main():
-    X, y = (part.to_numpy() for part in uqlib.datasets.load("kin8nm"))
+    X, y = (frame.to_numpy() for frame in uqlib.datasets.load("kin8nm"))
     x, target = (torch.tensor((a - a.mean(0)) / a.std(0)).float() for a in (X, y))
     threads = sorted({1, min(4, os.cpu_count()), torch.get_num_threads()})
     work = {("plain", n): on_threads(n, partial(plain_loop, x, target)) for n in threads}
@@ -108,8 +108,8 @@ def main():
         rate = members * operations / seconds[members]
         speed = f"{members * plain / seconds[members]:.1f}× as fast as the plain loop"
         rows.append([f"`fit`, {members} member(s)", speed, f"{rate / 1e9:.0f} ({rate / peak:.0%})"])
-    for name, own in peer_times(x, target).items():
-        rows.append(["`fit`, 5 members", f"{own / seconds[5]:.1f}× as fast as {name}", ""])
+    for name, peer_seconds in peer_times(x, target).items():
+        rows.append(["`fit`, 5 members", f"{peer_seconds / seconds[5]:.1f}× as fast as {name}", ""])
     rows += prediction_rows(X, y, threads)
     note = (
         f"The plain loop takes {plain / EPOCHS * 1000:.0f} ms an epoch. A 2,048-square product "

@@ -29,12 +29,12 @@ def pinball(y, quantiles):
 
 def cross_fitted(X, y, new, fit):
     """Quantiles out of fold, and the five folds' mean at the new rows."""
-    held, found = np.empty((len(y), len(LEVELS))), []
+    held, by_fold = np.empty((len(y), len(LEVELS))), []
     for train, out in KFold(5, shuffle=True, random_state=0).split(X):
         predict = fit(X.iloc[train], y[train], X.iloc[out], y[out])
         held[out] = predict(X.iloc[out])
-        found.append(predict(new))
-    return held, np.mean(found, 0)
+        by_fold.append(predict(new))
+    return held, np.mean(by_fold, 0)
 
 
 def catboost(X, y, new):
@@ -70,17 +70,17 @@ def as_numbers(X, new):
 
 
 def forest(X, y, new):
-    (X, new), found = as_numbers(X, new), []
+    (X, new), candidates = as_numbers(X, new), []
     for leaf in (2, 6, 20):
         settings = dict(min_samples_leaf=leaf, max_samples_leaf=None, random_state=0)
         model = ExtraTreesQuantileRegressor(150, bootstrap=True, **settings).fit(X, y)
-        found.append((model.predict(X, list(LEVELS), oob_score=True), model))
-    held, model = min(found, key=lambda own: pinball(y, own[0]))
+        candidates.append((model.predict(X, list(LEVELS), oob_score=True), model))
+    held, model = min(candidates, key=lambda candidate: pinball(y, candidate[0]))
     return held, model.predict(new, list(LEVELS))
 
 
 def linear(X, y, new):
-    (X, new), found = map(pd.DataFrame, as_numbers(X, new)), []
+    (X, new), candidates = map(pd.DataFrame, as_numbers(X, new)), []
     for warp, undo in [(np.array, np.array), (np.log1p, np.expm1)][: 1 + (y.min() >= 0)]:
 
         def fit(X, y, *_, warp=warp):
@@ -89,12 +89,12 @@ def linear(X, y, new):
 
         held, centre = cross_fitted(X, y, new, fit)
         shape = np.quantile(warp(y) - held[:, 0], LEVELS)
-        found.append((undo(held + shape), undo(centre + shape)))
-    return min(found, key=lambda own: pinball(y, own[0]))
+        candidates.append((undo(held + shape), undo(centre + shape)))
+    return min(candidates, key=lambda candidate: pinball(y, candidate[0]))
 
 
 def peers(job):
-    X, y, found = pd.DataFrame(job["X"]), np.array(job["y"]), {}
+    X, y, by_method = pd.DataFrame(job["X"]), np.array(job["y"]), {}
     for name in X.select_dtypes(exclude="number"):
         X[name] = X[name].fillna("missing").astype(str).astype("category")
     for method in (catboost, lightgbm_, forest, linear):
@@ -103,8 +103,8 @@ def peers(job):
         misses = np.sort(np.maximum(held[:, 0] - y, y - held[:, -1]))  # CQR
         new[:, [0, -1]] += misses[math.ceil(0.9 * (len(y) + 1)) - 1] * np.array([-1, 1])
         new = np.sort(new).clip(0 if y.min() >= 0 else -np.inf)
-        found[method.__name__.rstrip("_")] = [new.tolist(), time.process_time() - start]
-    return json.dumps(found)
+        by_method[method.__name__.rstrip("_")] = [new.tolist(), time.process_time() - start]
+    return json.dumps(by_method)
 
 
 if __name__ == "__main__":

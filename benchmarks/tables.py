@@ -62,12 +62,12 @@ def measure(name):
         seconds = time.process_time() - start
         with warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("always")
-            found = {"interval": (model.predict_quantiles(new, LEVELS), seconds)}
+            by_method = {"interval": (model.predict_quantiles(new, LEVELS), seconds)}
             novel = (model.predict_novelty(new) <= 0.05).mean()
-        unfamiliar = any(own.category is uqlib.UnfamiliarRowsWarning for own in raised)
+        unfamiliar = any(warning.category is uqlib.UnfamiliarRowsWarning for warning in raised)
         weights = dict(zip(["smooth", "sharp", "ridge", "forest"], model.chain_.predictor.weights))
         ours = weights | {"novel": novel, "warned": int(unfamiliar)}
-        for method, (quantiles, seconds) in (found | peers(X, y, new)).items():
+        for method, (quantiles, seconds) in (by_method | peers(X, y, new)).items():
             interval = np.array(quantiles)[:, [0, -1]]
             yield {
                 **{"table": name, "fold": fold, "method": method, "test_rows": len(truth)},

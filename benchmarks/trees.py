@@ -119,15 +119,15 @@ def main():
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
     job = json.loads(Path(sys.argv[1]).read_text())
-    X, y, found = pd.DataFrame(job["X"]), np.array(job["y"]), {}
+    X, y, by_method = pd.DataFrame(job["X"]), np.array(job["y"]), {}
     for name in X.select_dtypes(exclude="number"):
         X[name] = X[name].fillna("missing").astype("category")
     for method in METHODS:
         start = time.process_time()
         predict = method(X.iloc[job["train"]], y[job["train"]], job["seed"])
         seconds = time.process_time() - start
-        found[method.__name__] = [predict(X.iloc[job["test"]]).tolist(), seconds]
-    print(json.dumps(found))
+        by_method[method.__name__] = [predict(X.iloc[job["test"]]).tolist(), seconds]
+    print(json.dumps(by_method))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ if __name__ == "__main__":
     model = uqlib.IntervalRegressor(random_state=0).fit(X[:5000], y[:5000])
     checks = uqlib.evaluate(model, X[5000:], y[5000:]).checks
     rows = [
-        [name.replace(">", "&gt;"), f"{own.model:.4g}", f"{own.reference:.4g} {own.against}"]
-        for name, own in checks.iterrows()
+        [name.replace(">", "&gt;"), f"{check.model:.4g}", f"{check.reference:.4g} {check.against}"]
+        for name, check in checks.iterrows()
     ]
     top = model.predict_quantiles(X[5000:], [0.9995]).max() / y[:5000].max()
     note = (

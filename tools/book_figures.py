@@ -8,11 +8,11 @@ from docutils import nodes
 OPEN, CLOSE = '<details class="solution"><summary>Solution</summary>', "</details>"
 
 
-def fold_solutions(app, docname, source):
+def fold_solutions(app, docname, page_text):
     """Put each run of cells tagged ``solution`` inside one fold."""
     if not str(app.env.doc2path(docname)).endswith(".ipynb"):
         return
-    notebook = nbformat.reads(source[0], 4)
+    notebook = nbformat.reads(page_text[0], 4)
     cells, inside = [], False
     for cell in notebook.cells:
         if ("solution" in cell.metadata.get("tags", ())) != inside:
@@ -20,7 +20,7 @@ def fold_solutions(app, docname, source):
             inside = not inside
         cells.append(cell)
     notebook.cells = cells + [nbformat.v4.new_markdown_cell(CLOSE)] * inside
-    source[0] = nbformat.writes(notebook)
+    page_text[0] = nbformat.writes(notebook)
 
 
 def marked(node, **wanted):

@@ -75,7 +75,7 @@ def summary(text):
     return " ".join(re.sub(r":\w+:`~?(.*?)`", r"`\1`", text.split("\n\n")[0]).split())
 
 
-def list_pages(app, docname, source):
+def list_pages(app, docname, page_text):
     """Fill in the two tables of book/api.md."""
     for kind in ("class", "module") if docname == FOLDER else ():
         rows = [
@@ -84,7 +84,7 @@ def list_pages(app, docname, source):
             if top.kind == kind
         ]
         table = "\n".join(["| name | what it is |", "| --- | --- |", *rows])
-        source[0] = source[0].replace(f"<!-- each {kind} -->", table)
+        page_text[0] = page_text[0].replace(f"<!-- each {kind} -->", table)
 
 
 def setup(app):
