@@ -63,7 +63,7 @@ def map_pixels(
                     for network in networks
                     for _ in range(passes or 1)
                 ]
-                distribution = networks[0].head.distribution(torch.stack(outputs))
+                distribution = networks[0].head.of_members(torch.stack(outputs))
                 results.append(function(images, distribution))
     finally:
         dropouts.eval()
