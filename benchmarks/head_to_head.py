@@ -1,4 +1,4 @@
-"""The interval benchmarks' results, as the tables in the chapter "Which method?"."""
+"""The interval benchmarks' results, as text in the chapters "Which method?" and "Four recipes"."""
 
 from pathlib import Path
 
@@ -11,9 +11,15 @@ from uqlib.runs.display import markdown_table
 
 HERE = Path(__file__).parent
 CHAPTER = HERE.parent / "notebooks" / "guide" / "which_method.ipynb"
+RECIPES = CHAPTER.with_name("recipes.ipynb")
 MARK = "<!-- Written by benchmarks/head_to_head.py -->"
 PEERS = ["ngboost", "catboost_conformal", "lightgbm_cqr"]
 RIVALS = {"catboost": "CatBoost", "lightgbm": "LightGBM", "forest": "forest", "linear": "ridge"}
+WRAPPERS = {
+    "prefit": "PrefitRegressor",
+    "split_conformal": "MAPIE, split conformal",
+    "normalised_conformal": "MAPIE, widths from a forest",
+}
 CROSS = ["catboost_cross_gaussian", "catboost_cross_quantile"]
 
 
@@ -36,8 +42,8 @@ def runs_of(folder):
 
 def table_runs():
     """Ours, beside the peers' scores that were fixed before our method was."""
-    runs, kept = runs_of("tables"), pd.read_csv(HERE / "results" / "table_peers.csv")
-    return pd.concat([runs[runs.method == "interval"], kept])
+    runs, peer_runs = runs_of("tables"), pd.read_csv(HERE / "results" / "table_peers.csv")
+    return pd.concat([runs[runs.method == "interval"], peer_runs])
 
 
 def real_tables():
@@ -53,21 +59,24 @@ def real_tables():
         "pinball / best peer's": losses.map("{:.2f}".format),
         "coverage": ours.coverage.map("{:.1%}".format),
     }
-    alone = geometric(rivals.div(rivals.min(axis=1), axis=0))
-    again = runs_of("tables").groupby(["table", "method"]).mean().unstack()
-    slower = ours.seconds.median() / again.seconds.catboost.median()
-    refitted = again.interval_score[list(RIVALS)]
-    second, gains = score.interval / refitted.min(axis=1), 1 - geometric(refitted / rivals)
+    each_peer = geometric(rivals.div(rivals.min(axis=1), axis=0))
+    rerun = runs_of("tables").groupby(["table", "method"]).mean().unstack()
+    slower = ours.seconds.median() / rerun.seconds.catboost.median()
+    refitted = rerun.interval_score[list(RIVALS)]
+    rerun_ratio = score.interval / refitted.min(axis=1)
+    gains = 1 - geometric(refitted / rivals)
     return f"""\
 As a geometric mean over the {len(ratio)} tables, our 90% interval score is \
 **{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. Nobody knows the \
-best peer beforehand: each one alone scores {alone.min():.2f} to {alone.max():.2f}. Our pinball \
-loss is {geometric(losses):.2f} of the best, and our mean coverage {ours.coverage.mean():.1%}.
+best peer beforehand: each one alone scores {each_peer.min():.2f} to {each_peer.max():.2f}. \
+Our pinball loss is {geometric(losses):.2f} of the best, and our mean coverage \
+{ours.coverage.mean():.1%}.
 
 Those peers' scores were fixed before we built the blend. The benchmark also fits the four again, \
 from a second program, whose {RIVALS[gains.idxmax()]} is {gains.max():.0%} better. Against those \
-our score is **{geometric(second):.3f}**, and at worst {second.max():.2f}. In that run our median \
-fit takes {ours.seconds.median():.1f} s on one core, {slower:.1f} times CatBoost's.
+our score is **{geometric(rerun_ratio):.3f}**, and at worst {rerun_ratio.max():.2f}. In that \
+run our median fit takes {ours.seconds.median():.1f} s on one core, \
+{slower:.1f} times CatBoost's.
 
 {markdown({key: column[ratio.index] for key, column in table.items()})}"""
 
@@ -90,6 +99,31 @@ Over the {len(nine)} sets from boston to yacht, the geometric mean of the first 
 others that played no part in the design, {geometric(nine[["energy", "protein", "wine"]]):.2f}.
 
 {markdown(table)}"""
+
+
+def prefit_text():
+    mean = runs_of("prefit").groupby(["rows", "table", "method"]).mean().unstack()
+    unseen, seen = mean.loc["unseen"], mean.loc["seen"]
+    ratios = unseen.interval_score.div(unseen.interval_score.split_conformal, axis=0)
+    table = {
+        "interval score / split conformal's": geometric(ratios).map("{:.2f}".format),
+        "the same, on its worst data set": ratios.max().map("{:.2f}".format),
+        "coverage": unseen.coverage.mean().map("{:.0%}".format),
+        "coverage if the model has seen the rows": seen.coverage.mean().map("{:.0%}".format),
+    }
+    error_ratio = geometric(unseen.mae.prefit / unseen.mae.split_conformal)
+    return f"""\
+{MARK}
+**On real data.** We repeated this on the {len(ratios)} data sets of \
+[Which method?](which_method.ipynb), with the library MAPIE as the baseline. Gradient boosting was \
+fitted on half of the training rows, and each method below was given the other half. The table \
+averages the 90% intervals' results over the data sets, the score ratios by their geometric mean.
+
+{markdown({key: column[list(WRAPPERS)].rename(WRAPPERS) for key, column in table.items()})}
+
+This compares more than the widths. MAPIE keeps the model's predictions, whereas \
+`PrefitRegressor` also learns from the rows that it is given, and its predictions have \
+{1 - error_ratio:.0%} less absolute error. `make bench ONLY=prefit` repeats the comparison."""
 
 
 def texts():
@@ -116,10 +150,18 @@ def draw():
         figure.savefig(HERE.parent / "book" / "static" / "peers.svg", metadata={"Date": None})
 
 
+def write_marked_cells(chapter, new_texts):
+    notebook = nbformat.read(chapter, 4)
+    cells = [cell for cell in notebook.cells if cell.source.startswith(MARK)]
+    for cell, text in zip(cells, new_texts, strict=True):
+        cell.source = text
+    nbformat.write(notebook, chapter)
+
+
 def publish():
     draw()
-    notebook = nbformat.read(CHAPTER, 4)
-    cells = [cell for cell in notebook.cells if cell.source.startswith(MARK)]
-    for cell, text in zip(cells, texts(), strict=True):
-        cell.source = text
-    nbformat.write(notebook, CHAPTER)
+    write_marked_cells(CHAPTER, texts())
+
+
+def publish_prefit():
+    write_marked_cells(RECIPES, [prefit_text()])

@@ -2,7 +2,7 @@
 
 Gradient boosting takes half of the training rows of each data set of ``tables.py``. Every method
 then gets the other half, as it should, and in a second run the half that the model has seen.
-It takes about ten minutes, and any argument names a data set.
+It takes about a quarter of an hour, and any argument names a data set.
 """
 
 import sys
