@@ -26,11 +26,11 @@ def fit(module, data, epochs):
 
 
 def torch_uncertainty(x, y, epochs):
-    one = mlp(8, 1, [128, 128], nn.LeakyReLU(0.2), dropout_rate=0.1, dist_family="normal")
-    five = deep_ensembles(one, 5, task="regression", probabilistic=True)
+    network = mlp(8, 1, [128, 128], nn.LeakyReLU(0.2), dropout_rate=0.1, dist_family="normal")
+    ensemble = deep_ensembles(network, 5, task="regression", probabilistic=True)
     options = dict(is_ensemble=True, format_batch_fn=RepeatTarget(5))
-    options.update(optim_recipe=torch.optim.Adam(five.parameters(), 1e-3))
-    routine = RegressionRoutine(five, 1, DistributionNLLLoss(), "normal", **options)
+    options.update(optim_recipe=torch.optim.Adam(ensemble.parameters(), 1e-3))
+    routine = RegressionRoutine(ensemble, 1, DistributionNLLLoss(), "normal", **options)
     fit(routine, TensorDataset(x, y), epochs)
 
 

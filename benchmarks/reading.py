@@ -44,18 +44,17 @@ def main():
     measurements, context = [], multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["uqlib"])
     for name, style in STYLES.items():
-        told = {key: value for key, value in style.items() if key != "date_format"}
+        conventions = {key: value for key, value in style.items() if key != "date_format"}
         for rows in (100_000, 1_000_000):
             with tempfile.TemporaryDirectory() as folder, context.Pool(1, None, (), 1) as pool:
                 write(path := Path(folder) / "table.csv", rows, style)
                 write(path.with_name("small.csv"), 100, style)
-                turn = (pd.read_csv, path, told), (uqlib.read_table, path, {})
+                turn = (pd.read_csv, path, conventions), (uqlib.read_table, path, {})
                 rounds = [[pool.apply(_measure, read) for read in turn] for _ in range(3)]
-            theirs, ours = np.min(rounds, axis=0)
-            cells = zip(ours, theirs, ("{:.1f} s", "{:.0f} MB"))
-            measurements.append(
-                [name, f"{rows:,}", *(f"{f.format(a)} ({a / b:.1f}×)" for a, b, f in cells)]
-            )
+            pandas_costs, our_costs = np.min(rounds, axis=0)
+            costs = zip(our_costs, pandas_costs, ("{:.1f} s", "{:.0f} MB"))
+            cells = [f"{form.format(cost)} ({cost / base:.1f}×)" for cost, base, form in costs]
+            measurements.append([name, f"{rows:,}", *cells])
     note = (
         "Five columns: text, two of decimals, whole numbers and dates. Each ratio is to "
         "`pandas.read_csv`, which is told the file's conventions and leaves the dates as text."

@@ -29,12 +29,12 @@ def pinball(y, quantiles):
 
 def cross_fitted(X, y, new, fit):
     """Quantiles out of fold, and the five folds' mean at the new rows."""
-    held, by_fold = np.empty((len(y), len(LEVELS))), []
-    for train, out in KFold(5, shuffle=True, random_state=0).split(X):
-        predict = fit(X.iloc[train], y[train], X.iloc[out], y[out])
-        held[out] = predict(X.iloc[out])
+    out_of_fold, by_fold = np.empty((len(y), len(LEVELS))), []
+    for train, left_out in KFold(5, shuffle=True, random_state=0).split(X):
+        predict = fit(X.iloc[train], y[train], X.iloc[left_out], y[left_out])
+        out_of_fold[left_out] = predict(X.iloc[left_out])
         by_fold.append(predict(new))
-    return held, np.mean(by_fold, 0)
+    return out_of_fold, np.mean(by_fold, 0)
 
 
 def catboost(X, y, new):
@@ -75,8 +75,8 @@ def forest(X, y, new):
         settings = dict(min_samples_leaf=leaf, max_samples_leaf=None, random_state=0)
         model = ExtraTreesQuantileRegressor(150, bootstrap=True, **settings).fit(X, y)
         candidates.append((model.predict(X, list(LEVELS), oob_score=True), model))
-    held, model = min(candidates, key=lambda candidate: pinball(y, candidate[0]))
-    return held, model.predict(new, list(LEVELS))
+    out_of_fold, model = min(candidates, key=lambda candidate: pinball(y, candidate[0]))
+    return out_of_fold, model.predict(new, list(LEVELS))
 
 
 def linear(X, y, new):
@@ -87,9 +87,9 @@ def linear(X, y, new):
             model = RidgeCV(np.logspace(-4, 4, 17)).fit(X, warp(y))
             return lambda rows: model.predict(rows)[:, None]
 
-        held, centre = cross_fitted(X, y, new, fit)
-        shape = np.quantile(warp(y) - held[:, 0], LEVELS)
-        candidates.append((undo(held + shape), undo(centre + shape)))
+        out_of_fold, centre = cross_fitted(X, y, new, fit)
+        shape = np.quantile(warp(y) - out_of_fold[:, 0], LEVELS)
+        candidates.append((undo(out_of_fold + shape), undo(centre + shape)))
     return min(candidates, key=lambda candidate: pinball(y, candidate[0]))
 
 
@@ -99,8 +99,8 @@ def peers(job):
         X[name] = X[name].fillna("missing").astype(str).astype("category")
     for method in (catboost, lightgbm_, forest, linear):
         start = time.process_time()
-        held, new = map(np.sort, method(X[: len(y)], y, X[len(y) :]))
-        misses = np.sort(np.maximum(held[:, 0] - y, y - held[:, -1]))  # CQR
+        out_of_fold, new = map(np.sort, method(X[: len(y)], y, X[len(y) :]))
+        misses = np.sort(np.maximum(out_of_fold[:, 0] - y, y - out_of_fold[:, -1]))  # CQR
         new[:, [0, -1]] += misses[math.ceil(0.9 * (len(y) + 1)) - 1] * np.array([-1, 1])
         new = np.sort(new).clip(0 if y.min() >= 0 else -np.inf)
         by_method[method.__name__.rstrip("_")] = [new.tolist(), time.process_time() - start]

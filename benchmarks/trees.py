@@ -84,11 +84,13 @@ def cross_fitted(X, y, seed, loss, learning_rate):
     Gives the out-of-fold outputs, and a function that averages the folds' outputs at new rows.
     """
     models, outputs = [], {}
-    for fit, held in KFold(5, shuffle=True, random_state=seed).split(X):
+    for fit, held_out in KFold(5, shuffle=True, random_state=seed).split(X):
         model = catboost(X, loss, seed, learning_rate=learning_rate)
-        model.fit(X.iloc[fit], y[fit], eval_set=(X.iloc[held], y[held]), early_stopping_rounds=100)
+        model.fit(
+            X.iloc[fit], y[fit], eval_set=(X.iloc[held_out], y[held_out]), early_stopping_rounds=100
+        )
         models.append(model)
-        outputs.update(zip(held, model.predict(X.iloc[held])))
+        outputs.update(zip(held_out, model.predict(X.iloc[held_out])))
     out_of_fold = np.array([outputs[row] for row in range(len(y))])
     return out_of_fold, lambda new: np.mean([model.predict(new) for model in models], 0)
 
