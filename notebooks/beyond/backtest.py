@@ -22,8 +22,9 @@ def uncalibrated(model, X):
 def limits(quantiles, y, first, every, way, window, late=0):
     """The 90% intervals from row ``first`` on; the earlier rows calibrate.
 
-    Unless the ``way`` is "fixed", this does what ``model.update`` does, once
-    in ``every`` rows, with the outcomes that are at least ``late`` rows old.
+    Unless the ``way`` is "fixed", the calibrator gets new outcomes once in
+    ``every`` rows: those that are at least ``late`` rows old. Unlike in
+    ``model.update``, the step ignores the delay, and no outlier is set aside.
     """
     scores = signed_scores(as_grid(quantiles), np.asarray(y))
     calibrator = EachSide(np.sort(scores[: first - late]))
