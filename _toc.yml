@@ -17,6 +17,7 @@ parts:
   - caption: Using the library
     chapters:
       - file: notebooks/guide/your_own_data
+      - file: notebooks/guide/recipes
       - file: notebooks/guide/which_method
       - file: notebooks/guide/pytorch
   - caption: Evidential quantile regression
