@@ -56,7 +56,7 @@ def real_tables():
     table = {
         "interval score / best peer's": ratio.map("{:.2f}".format),
         "best peer": rivals.idxmin(axis=1).map(RIVALS),
-        "pinball / best peer's": losses.map("{:.2f}".format),
+        "tilted loss / best peer's": losses.map("{:.2f}".format),
         "coverage": ours.coverage.map("{:.1%}".format),
     }
     each_peer = geometric(rivals.div(rivals.min(axis=1), axis=0))
@@ -66,16 +66,19 @@ def real_tables():
     rerun_ratio = score.interval / refitted.min(axis=1)
     gains = 1 - geometric(refitted / rivals)
     return f"""\
-As a geometric mean over the {len(ratio)} tables, our 90% interval score is \
-**{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. Nobody knows the \
-best peer beforehand: each one alone scores {each_peer.min():.2f} to {each_peer.max():.2f}. \
-Our pinball loss is {geometric(losses):.2f} of the best, and our mean coverage \
-{ours.coverage.mean():.1%}.
+As a geometric mean over the {len(ratio)} data sets, our 90% interval score is \
+**{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. That compares us \
+with whichever peer turned out best on each data set, which nobody knows beforehand. A single \
+peer, used on all of them, scores {each_peer.min():.2f} to {each_peer.max():.2f} on this scale. \
+Our [tilted loss](../primer/scoring.ipynb), which scores five quantiles, is \
+{geometric(losses):.2f} of the best peer's, and our mean coverage is {ours.coverage.mean():.1%}. \
+Coverage is above 90% where the target is a count or has many zeros, because an interval that \
+ends on such a value includes all the rows that have it.
 
-Those peers' scores were fixed before we built the blend. The benchmark also fits the four again, \
-from a second program, whose {RIVALS[gains.idxmax()]} is {gains.max():.0%} better. Against those \
-our score is **{geometric(rerun_ratio):.3f}**, and at worst {rerun_ratio.max():.2f}. In that \
-run our median fit takes {ours.seconds.median():.1f} s on one core, \
+Those peers' scores were fixed before we built the blend. The benchmark also fits the four peers \
+again, with a second program, whose {RIVALS[gains.idxmax()]} is {gains.max():.0%} better. Against \
+those peers our score is **{geometric(rerun_ratio):.3f}**, and at worst {rerun_ratio.max():.2f}. \
+In that run our median fit takes {ours.seconds.median():.1f} s on one core, \
 {slower:.1f} times CatBoost's.
 
 {markdown({key: column[ratio.index] for key, column in table.items()})}"""
@@ -94,11 +97,24 @@ def uci_sets():
     }
     nine = ratio[list(UCI)]
     return f"""\
-Over the {len(nine)} sets from boston to yacht, the geometric mean of the first ratio is \
-{geometric(nine):.2f}. Without naval it is {geometric(nine.drop("naval")):.2f}, and on the three \
-others that played no part in the design, {geometric(nine[["energy", "protein", "wine"]]):.2f}.
+Over the {len(nine)} data sets from boston to yacht, our score is {geometric(nine):.2f} of the \
+best of the three peers, as a geometric mean. Without naval it is \
+{geometric(nine.drop("naval")):.2f}. On energy, protein and wine, which played no part in the \
+design, it is {geometric(nine[["energy", "protein", "wine"]]):.2f}.
 
 {markdown(table)}"""
+
+
+def small_sets():
+    runs = pd.read_csv(HERE / "results" / "small.csv")
+    coverages = runs.groupby("rows").coverage
+    means = " and ".join(f"{mean:.0%} with {rows} rows" for rows, mean in coverages.mean().items())
+    worst = " and ".join(f"{coverage:.0%}" for coverage in coverages.quantile(0.1))
+    return f"""\
+**Very few rows.** Coverage runs low on very small data sets. We fitted small samples of the \
+{runs.table.nunique()} data sets above, {runs.draw.nunique()} of each size from each. On average \
+the 90% intervals covered {means}. One fit in ten covered less than {worst}, respectively. \
+`make bench ONLY=small` measures it again."""
 
 
 def prefit_text():
@@ -127,7 +143,7 @@ This compares more than the widths. MAPIE keeps the model's predictions, whereas
 
 
 def texts():
-    return [f"{MARK}\n{write()}" for write in (real_tables, uci_sets)]
+    return [f"{MARK}\n{write()}" for write in (real_tables, uci_sets, small_sets)]
 
 
 def draw():
