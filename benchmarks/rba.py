@@ -66,8 +66,9 @@ def compared(our_seconds, their_seconds):
     return [*times, f"{our_seconds / their_seconds:.2f}×"]
 
 
-def blocks():
-    rows = []
+def blocks(threads=1):
+    rows, before = [], torch.get_num_threads()
+    torch.set_num_threads(threads)
     for name, tokens, compiles_ours, compiles_theirs in (
         ("called plainly", 8, False, False),
         ("called plainly", 32, False, False),
@@ -77,8 +78,9 @@ def blocks():
         ours = training_step(tokens, is_bayesian=True, is_compiled=compiles_ours)
         theirs = training_step(tokens, is_bayesian=False, is_compiled=compiles_theirs)
         rows.append([name, str(tokens), *compared(*median_times([ours, theirs], rounds=200))])
+    torch.set_num_threads(before)
     header = ["a training step", "tokens", "RBA", "`nn.TransformerEncoder`", "ratio"]
-    note = f"Medians of 200 steps on batches of {BATCH}. Threads: {torch.get_num_threads()}."
+    note = f"Medians of 200 steps on batches of {BATCH}. Threads: {threads}."
     report("rba-blocks", header, rows, note)
 
 

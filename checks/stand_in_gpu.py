@@ -61,7 +61,7 @@ def _to(tensor, *args, copy=False, **options):
 def _refuse_mixing(name, args, given):
     if name in _INDEXING and _on_gpu(args[0]):  # CUDA takes indices from the host
         given = [] if name == "__setitem__" and not list(_tensors(args[1])) else _tensors(args[2:])
-    if name not in _TRANSFERS and any(own.ndim and not _on_gpu(own) for own in given):
+    if name not in _TRANSFERS and any(tensor.ndim and not _on_gpu(tensor) for tensor in given):
         raise RuntimeError(
             f"Expected all tensors to be on the same device, but {name} got cuda:0 and cpu."
         )
@@ -98,8 +98,8 @@ class StandIn(TorchFunctionMode):
         if on_gpu and kwargs.get("generator") is not None:
             raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'.")
         if name == "grad":  # each gradient lies where its input does
-            for own, source in zip(result, _tensors(args[1])):
-                _marked(own if _on_gpu(source) else None)
+            for gradient, source in zip(result, _tensors(args[1])):
+                _marked(gradient if _on_gpu(source) else None)
             return result
         return _marked(result) if on_gpu and name not in _TRANSFERS else result
 

@@ -59,7 +59,7 @@ def test_without_dropout_training_follows_the_cpu(name):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_replayed_steps_are_the_plain_ones(name, monkeypatch):
     replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda own: replays.append(replay(own)))
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     fast, count = fitted(name), len(replays)
     monkeypatch.setenv("UQLIB_FAST_GPU", "0")
     plain = fitted(name)
@@ -115,7 +115,7 @@ def test_synchronisations_do_not_grow_with_the_steps(name):
                 train(network, data, Schedule(1, batch_size=30, passes=passes), device="cuda")
         finally:
             torch.cuda.set_sync_debug_mode("default")
-        counts.append(sum("synchroniz" in str(own.message) for own in caught))
+        counts.append(sum("synchroniz" in str(warning.message) for warning in caught))
     assert 0 < counts[2] <= counts[1] + 2  # the check for divergence takes up to two more chunks
 
 

@@ -121,12 +121,12 @@ def test_edge_correlation_is_spearmans():
 def test_the_summary_of_a_standard_normal():
     n = 20_000
     y = stats.norm.ppf((np.arange(n) + 0.5) / n)
-    found = metrics.summary(
+    scores = metrics.summary(
         y, uqlib.distributions.Normal(np.zeros(n), np.ones(n), np.zeros(n)), 0.8
     )
     expected = {"rmse": 1, "mae": (2 / np.pi) ** 0.5, "r2": 0, "picp": 0.8, "crps": np.pi**-0.5}
     expected |= {"ece": 0, "interval_score": 20 * stats.norm.pdf(stats.norm.ppf(0.9))}
-    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-3)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-3)
 
 
 class Poisson(Normal):

@@ -26,14 +26,14 @@ def gpu(request):
 @pytest.mark.parametrize(
     "mistake",
     [
-        lambda own, host: own + host,
-        lambda own, host: torch.cat([own[1:], host]),
-        lambda own, host: own.numpy(),
-        lambda own, host: np.asarray(own * 2),
-        lambda own, host: host[own.long()],
-        lambda own, host: torch.nn.Linear(3, 1).to("cuda")(host),
-        lambda own, host: torch.zeros_like(own) * torch.arange(3),
-        lambda own, host: torch.autograd.grad(own.requires_grad_().sum(), own)[0].numpy(),
+        lambda on_gpu, host: on_gpu + host,
+        lambda on_gpu, host: torch.cat([on_gpu[1:], host]),
+        lambda on_gpu, host: on_gpu.numpy(),
+        lambda on_gpu, host: np.asarray(on_gpu * 2),
+        lambda on_gpu, host: host[on_gpu.long()],
+        lambda on_gpu, host: torch.nn.Linear(3, 1).to("cuda")(host),
+        lambda on_gpu, host: torch.zeros_like(on_gpu) * torch.arange(3),
+        lambda on_gpu, host: torch.autograd.grad(on_gpu.requires_grad_().sum(), on_gpu)[0].numpy(),
     ],
 )
 def test_mistakes_are_refused(gpu, mistake):
@@ -42,11 +42,11 @@ def test_mistakes_are_refused(gpu, mistake):
 
 
 def test_what_cuda_allows_is_allowed(gpu):
-    own = torch.arange(3.0).to("cuda")
-    result = own[torch.tensor([2, 0])] * torch.tensor(2.0)
+    on_gpu = torch.arange(3.0).to("cuda")
+    result = on_gpu[torch.tensor([2, 0])] * torch.tensor(2.0)
     assert result.is_cuda and result.device.type == "cuda"
     assert result.cpu().numpy().tolist() == [4, 0]
-    assert torch.zeros(3).copy_(own).numpy().tolist() == [0, 1, 2]
+    assert torch.zeros(3).copy_(on_gpu).numpy().tolist() == [0, 1, 2]
 
 
 def test_a_fit_gives_the_cpus_numbers_and_cpu_rows_do_not_reach_its_network():
@@ -66,7 +66,9 @@ def test_a_saved_model_loads_onto_the_gpu(gpu, name):
     fixtures, path = runpy.run_path(str(folder / "make_fixtures.py")), folder / f"saved/{name}.uq"
     X = fixtures["problems"]()[fixtures["models"]()[name[:-2]][0]][0]
     on_gpu = uqlib.load(path, "cuda")
-    assert all(own.is_cuda for own in (*on_gpu.network_.parameters(), *on_gpu.network_.buffers()))
+    assert all(
+        tensor.is_cuda for tensor in (*on_gpu.network_.parameters(), *on_gpu.network_.buffers())
+    )
     np.testing.assert_allclose(
         on_gpu.predict_interval(X), uqlib.load(path).predict_interval(X), atol=0.01
     )

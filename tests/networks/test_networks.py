@@ -83,8 +83,8 @@ def test_thinned_networks_are_distributed_as_dropout():
 def test_a_gpus_masks_come_from_splitmix64_and_follow_a_member_to_a_new_stack():
     states = torch.tensor([1234567])
     first = [6457827717110365317, 3203168211198807973, 9817491932198370423]  # the known outputs
-    found = torch.cat([_splitmix(states, 2), _splitmix(states, 1)], 1)
-    assert found.numpy().view(np.uint64).tolist() == [first]
+    outputs = torch.cat([_splitmix(states, 2), _splitmix(states, 1)], 1)
+    assert outputs.numpy().view(np.uint64).tolist() == [first]
 
     together, alone, cpu = StackedMLP((1, 1), range(3)), Noise([2]), torch.device("cpu")
     assert torch.equal(together.noise.on_device(10, cpu)[2], alone.on_device(10, cpu)[0])

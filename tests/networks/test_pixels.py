@@ -20,7 +20,7 @@ def test_parameter_counts_are_table_4s():
     claimed = runs.reported("deqr", "Table 4").query("metric == 'parameters'")
     with torch.device("meta"):
         plain, evidential = networks.UNet(4), networks.UNet(8, extra_layer=True)
-    one, other = (sum(w.numel() for w in own.parameters()) for own in (plain, evidential))
+    one, other = (sum(w.numel() for w in network.parameters()) for network in (plain, evidential))
     assert dict(zip(claimed.method, claimed.value)) == {
         "dropout": one,
         "ensemble": 5 * one,
@@ -38,7 +38,7 @@ def test_photos_and_targets_are_mirrored_together():
     with seeded(0):
         torch.testing.assert_close(model(exact, y), head.loss(exact, y).mean())
     model.eval()(exact, y)
-    mirrored, same = ((seen[0] == own).flatten(1).all(1) for own in (y.flip(2), y))
+    mirrored, same = ((seen[0] == maps).flatten(1).all(1) for maps in (y.flip(2), y))
     assert (mirrored != same).all() and 15 < mirrored.sum() < 35 and torch.equal(seen[1], y)
 
 

@@ -124,9 +124,9 @@ def test_eq_29_and_53_every_kl_is_torchs():
         prior = Normal(part.prior_mean.view_as(part.mean), part.log_prior_sd.exp())
         expected += kl_divergence(Normal(part.mean, part.log_sd.exp()), prior).sum()
     for part in joint.betas:
-        own = kl_divergence(part.distribution, Beta(*part.prior))
-        torch.testing.assert_close(rba.kl_divergence(part), own)
-        expected += own
+        torchs_kl = kl_divergence(part.distribution, Beta(*part.prior))
+        torch.testing.assert_close(rba.kl_divergence(part), torchs_kl)
+        expected += torchs_kl
     assert (len(joint.gaussians), len(joint.betas)) == (13, 2)
     torch.testing.assert_close(joint.kl(), expected)
 

@@ -26,8 +26,8 @@ def test_the_elbo_is_highest_at_the_exact_posterior():
     optimiser.step(loss)
     exact = rba.FeatureProcess(3).fit(features, y, noise, rounds=200)
     for name in ("weights", "covariance", "task"):
-        found = getattr(process, name).detach()
-        np.testing.assert_allclose(found, getattr(exact, name), atol=2e-3)
+        learned = getattr(process, name).detach()
+        np.testing.assert_allclose(learned, getattr(exact, name), atol=2e-3)
 
 
 def test_the_process_kl_is_torchs_and_the_prior_on_the_task_covariance():
@@ -36,10 +36,10 @@ def test_the_process_kl_is_torchs_and_the_prior_on_the_task_covariance():
             process = rba.VariationalProcess(3, n_targets=2)
             for parameter in process.parameters():
                 parameter.normal_(0, 0.3)
-            own = MultivariateNormal(process.weights.flatten(), process.covariance)
+            posterior = MultivariateNormal(process.weights.flatten(), process.covariance)
             prior = MultivariateNormal(torch.zeros(6), torch.kron(process.task, torch.eye(3)))
             density = invwishart.logpdf(process.task.numpy(), 4, np.eye(2) / 3)
-            return float(process.kl() - kl_divergence(own, prior)) + density
+            return float(process.kl() - kl_divergence(posterior, prior)) + density
 
     assert gap(0) == pytest.approx(gap(1), abs=1e-3)
 
@@ -58,11 +58,11 @@ def test_moments_and_jacobians_give_the_spread_that_sampling_does(joint):
     X = np.random.default_rng(0).normal(size=(60, 3))
     settings = dict(n_steps=10, width=8, n_heads=2, rank=8, joint=joint, random_state=0)
     model = uqlib.RBARegressor(n_samples=200, **settings).fit(X, X[:, 0])
-    found, predictor = {}, model.chain_.predictor
+    spreads, predictor = {}, model.chain_.predictor
     for predictor.propagation in ("samples", "moments", "jacobian"):
-        found[predictor.propagation] = float(predictor.parts(X.astype("f"))[3].mean() ** 0.5)
-    assert found["jacobian"] == pytest.approx(found["samples"], rel=0.15)
-    assert 0.5 < found["moments"] / found["samples"] < 1.5
+        spreads[predictor.propagation] = float(predictor.parts(X.astype("f"))[3].mean() ** 0.5)
+    assert spreads["jacobian"] == pytest.approx(spreads["samples"], rel=0.15)
+    assert 0.5 < spreads["moments"] / spreads["samples"] < 1.5
 
 
 def test_a_few_large_errors_do_not_rule_the_robust_scale():

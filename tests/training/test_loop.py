@@ -55,8 +55,8 @@ def test_a_member_does_not_depend_on_its_companions(monkeypatch):
     assert len(set(history.epochs)) > 3
     for seed in (history.epochs.argmin(), history.epochs.argmax(), 4):
         alone = stack([seed], 0.2)
-        own = train(alone, (X, Y), schedule, rows=rows[seed], seeds=[seed], **options)
-        assert own.epochs[0] == history.epochs[seed]
+        history_alone = train(alone, (X, Y), schedule, rows=rows[seed], seeds=[seed], **options)
+        assert history_alone.epochs[0] == history.epochs[seed]
         torch.testing.assert_close(alone.outputs(X)[0], together.outputs(X)[seed])
 
 

@@ -31,8 +31,8 @@ def assert_is_autograd(fast, network):
     """Over several steps and batch sizes, as the weights move and no bias is zero."""
     plain, source = copy.deepcopy(network), torch.Generator().manual_seed(0)
     for step, rows in enumerate((11, 11, 5, 11)):
-        for own, other in zip(network.parameters(), plain.parameters()):
-            other.data.copy_(own.data.add_(0.3 * torch.randn(own.shape, generator=source)))
+        for weight, other in zip(network.parameters(), plain.parameters()):
+            other.data.copy_(weight.data.add_(0.3 * torch.randn(weight.shape, generator=source)))
         loss, gradients = fast(*batch(rows, step))
         expected = plain(*batch(rows, step))
         wanted = torch.autograd.grad(expected.sum(), trainable(plain))
@@ -92,7 +92,10 @@ def test_adam_without_its_private_kernel_gives_the_same_weights(refusal, monkeyp
     def trained():
         network = HeadedMLP(StackedMLP((3, 7, 2), range(2), 0.1), networks.GaussianHead()).double()
         train(
-            network, [own[0] for own in batch(50)], Schedule(5, None, 16, 0.01, 0.1), device="cpu"
+            network,
+            [tensor[0] for tensor in batch(50)],
+            Schedule(5, None, 16, 0.01, 0.1),
+            device="cpu",
         )
         return network.state_dict()
 
@@ -113,7 +116,9 @@ def test_the_step_that_a_graph_records_is_the_ordinary_one(monkeypatch):
     def trained():
         network = HeadedMLP(StackedMLP((3, 7, 2), range(2), 0.1), networks.GaussianHead())
         schedule = Schedule(5, None, 16, 0.01, 0.1, "one_cycle", average=True)
-        history = train(network, [own[0].float() for own in batch(50)], schedule, device="cpu")
+        history = train(
+            network, [tensor[0].float() for tensor in batch(50)], schedule, device="cpu"
+        )
         return network.state_dict(), history.training
 
     expected = trained()
@@ -123,10 +128,13 @@ def test_the_step_that_a_graph_records_is_the_ordinary_one(monkeypatch):
 
 
 def test_a_gpu_takes_no_fast_path_unless_asked_and_replays_no_code_of_yours(monkeypatch):
-    own, cuda = HeadedMLP(StackedMLP((3, 2), [0]), networks.GaussianHead()), torch.device("cuda")
+    network, cuda = (
+        HeadedMLP(StackedMLP((3, 2), [0]), networks.GaussianHead()),
+        torch.device("cuda"),
+    )
     monkeypatch.delenv("UQLIB_FAST_GPU", raising=False)
-    assert not can_replay(own, cuda) and not steps.takes_fast_steps(cuda)
+    assert not can_replay(network, cuda) and not steps.takes_fast_steps(cuda)
     monkeypatch.setenv("UQLIB_FAST_GPU", "1")
-    assert can_replay(own, cuda) and not can_replay(Shifted(own.body, own.head), cuda)
-    hooked(own)
-    assert not can_replay(own, cuda)
+    assert can_replay(network, cuda) and not can_replay(Shifted(network.body, network.head), cuda)
+    hooked(network)
+    assert not can_replay(network, cuda)
