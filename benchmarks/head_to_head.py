@@ -70,7 +70,7 @@ As a geometric mean over the {len(ratio)} data sets, our 90% interval score is \
 **{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. That compares us \
 with whichever peer turned out best on each data set, which nobody knows beforehand. A single \
 peer, used on all of them, scores {each_peer.min():.2f} to {each_peer.max():.2f} on this scale. \
-Our [tilted loss](../primer/scoring.ipynb), which scores five quantiles, is \
+Our [tilted loss](../deqr/quantiles.ipynb), which scores five quantiles, is \
 {geometric(losses):.2f} of the best peer's, and our mean coverage is {ours.coverage.mean():.1%}. \
 Coverage is above 90% where the target is a count or has many zeros, because an interval that \
 ends on such a value includes all the rows that have it.

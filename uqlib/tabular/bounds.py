@@ -20,6 +20,9 @@ FEWEST_TIES = 10
 FEW_VALUES = 20
 #: A point mass gets at most this many times the room of the other targets: enough for 92% of rows.
 MOST_ROOM = 12
+#: A discrete target is jittered only if one value has this share of the rows. Rarer values leave
+#: no large jump to smooth, and jitter would blur a model that can tell neighbouring values apart.
+JITTER_SHARE = 0.05
 #: Evenly spaced values are rounded to so many decimals, so that 43 × 0.1 equals the target 4.3.
 DECIMALS = 9
 
@@ -41,9 +44,10 @@ def _is_point_mass(counts: Array) -> Array:
 class Support:
     """Gives a learner a continuous target, and turns its answers back into possible values.
 
-    Each value of a discrete target, and each point mass, is spread evenly over a stretch that
-    reaches halfway to the values on either side. Whatever probability the learner gives a stretch
-    is that value's. A point mass's stretch is longer by ``room``, and all larger targets move up.
+    Each value of a discrete target, and each point mass, has a stretch that reaches halfway to the
+    values on either side. Whatever probability the learner gives a stretch is that value's. Common
+    values are jittered: spread evenly over their stretch. A point mass's stretch is longer by
+    ``room``, and all larger targets move up.
     """
 
     low: float  #: the least possible target
@@ -52,6 +56,7 @@ class Support:
     guessed: bool = False  #: whether the bounds were found from the targets
     step: float = 0.0  #: the spacing of a discrete target's values, such as 1 for counts; else 0
     origin: float = 0.0  #: one of those values
+    jittered: bool = True  #: whether those that are no point mass are spread over their stretches
 
     @classmethod
     def fit(cls, y: Array, bounds: Any) -> "Support":
@@ -79,7 +84,8 @@ class Support:
         half_gaps = np.diff(values, prepend=values[0], append=values[-1]) / 2
         if len(y) >= max(FEWEST_ROWS, 2 * len(values)) and len(values) > 1 and not is_mass.all():
             step = round(float(np.diff(values).min()), DECIMALS)
-            discrete = replace(support, step=step, origin=float(values[0]))
+            jittered = bool(counts[~is_mass].max() >= JITTER_SHARE * len(y))
+            discrete = replace(support, step=step, origin=float(values[0]), jittered=jittered)
             if step and np.array_equal(discrete._rounded(values), values):
                 support, half_gaps = discrete, np.full_like(half_gaps, step / 2)
 
@@ -134,7 +140,7 @@ class Support:
             Where in its stretch each one goes, from 0 to 1.
         """
         y = self._rounded(y)
-        continuous = y + (place - 0.5) * self.step
+        continuous = y + (place - 0.5) * self.step * self.jittered
         moved_up = np.zeros(len(y))
         for value, below, above, room in self.piles:
             within = (y >= value - below) & (y <= value + above)
@@ -230,7 +236,7 @@ class Bounded(Wrapper):
 
     @broadcast_targets
     def cdf(self, y: Array) -> Array:
-        support = self.support
+        support = replace(self.support, jittered=True)  # so that a place of 1 ends any stretch
         at_or_below = np.where(support._rounded(y) > y, y - support.step, y)
         inside = self.latent.cdf(support.apply(at_or_below, place=1.0))
         return np.where(y < support.low, 0.0, np.where(y >= support.high, 1.0, inside))
@@ -239,5 +245,7 @@ class Bounded(Wrapper):
         old = self.support
         low, high, origin = shift + scale * np.array([old.low, old.high, old.origin])
         piles = np.reshape(old.piles, (-1, 4)) * scale + [shift, 0, 0, 0]
-        support = Support(low, high, piles.tolist(), old.guessed, scale * old.step, origin)
+        support = Support(
+            low, high, piles.tolist(), old.guessed, scale * old.step, origin, old.jittered
+        )
         return Bounded(self.latent.rescaled(shift, scale), support)

@@ -56,6 +56,27 @@ def test_counts_stay_counts_for_every_estimator_through_weights_groups_and_calib
     assert limits.min() == 0 and np.array_equal(limits, limits.round())
 
 
+def test_a_model_that_tells_neighbouring_values_apart_gives_the_one_value():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 50, 2000)
+    X = (y + 0.1 * rng.normal(size=2000))[:, None]
+    model = uqlib.CrossFitRegressor(Ridge(), bounds="auto", random_state=0).fit(X[:1000], y[:1000])
+    X, y = X[1000:], y[1000:]
+    for fitted in (model, clone(model).fit(X[:300], y[:300]).calibrate(X[300:], y[300:])):
+        assert np.mean(fitted.predict_interval(X) == y[:, None]) > 0.98
+        distribution = fitted.predict_distribution(X)
+        assert np.mean(distribution.cdf(y) - distribution.cdf(y - 1)) > 0.97
+
+
+def test_counts_with_many_values_have_all_of_each_values_mass():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(6000, 2)), rng.poisson(150, 6000)
+    model = uqlib.CrossFitRegressor(Ridge(), bounds="auto", random_state=0).fit(X, y)
+    values = np.arange(130, 171)
+    chances = model.predict_distribution(X[:200]).cdf(values[:, None]).mean(1)
+    np.testing.assert_allclose(chances, stats.poisson(150).cdf(values), atol=0.025)
+
+
 def test_a_value_between_the_steps_ends_the_rounding():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 2)), rng.poisson(30, 600)

@@ -30,7 +30,7 @@ _FORMAT_2: dict[str, tuple[type, str]] = {
     "Fitted": (rows.TrainingRowHashes, "hashes share repeats"),
     "Linear": (targets.Linear, "shift scale"),
     "Asinh": (targets.Asinh, "centre scale spread low high"),
-    "Support": (targets.Support, "low high piles guessed step origin"),
+    "Support": (targets.Support, "low high piles guessed step origin jittered"),
     "Conformal": (distributions.Conformal, "scores"),
     "EachSide": (distributions.EachSide, "scores centred weighted_rows"),
     "Adaptive": (distributions.Adaptive, "scores aims issued seen"),
