@@ -18,7 +18,8 @@ RIVALS = {"catboost": "CatBoost", "lightgbm": "LightGBM", "forest": "forest", "l
 WRAPPERS = {
     "prefit": "PrefitRegressor",
     "split_conformal": "MAPIE, split conformal",
-    "normalised_conformal": "MAPIE, widths from a forest",
+    "clipped_conformal": "the same, stopped at 0",
+    "normalised_conformal": "MAPIE, widths from a forest, stopped at 0",
 }
 CROSS = ["catboost_cross_gaussian", "catboost_cross_quantile"]
 
@@ -107,22 +108,25 @@ def prefit_text():
     ratios = unseen.interval_score.div(unseen.interval_score.split_conformal, axis=0)
     table = {
         "interval score / split conformal's": geometric(ratios).map("{:.2f}".format),
-        "the same, on its worst data set": ratios.max().map("{:.2f}".format),
+        "worst such ratio": ratios.max().map("{:.2f}".format),
         "coverage": unseen.coverage.mean().map("{:.0%}".format),
         "coverage if the model has seen the rows": seen.coverage.mean().map("{:.0%}".format),
     }
+    against_clipped = geometric(ratios.prefit / ratios.clipped_conformal)
     error_ratio = geometric(unseen.mae.prefit / unseen.mae.split_conformal)
     return f"""\
 {MARK}
 **On real data.** We repeated this on the {len(ratios)} data sets of \
 [Which method?](which_method.ipynb), with the library MAPIE as the baseline. Gradient boosting was \
 fitted on half of the training rows, and each method below was given the other half. The table \
-averages the 90% intervals' results over the data sets, the score ratios by their geometric mean.
+gives each method's 90% intervals, averaged over the data sets. The score ratios are averaged by \
+their geometric mean, and lower is better.
 
 {markdown({key: column[list(WRAPPERS)].rename(WRAPPERS) for key, column in table.items()})}
 
-This compares more than the widths. MAPIE keeps the model's predictions, whereas \
-`PrefitRegressor` also learns from the rows that it is given, and its predictions have \
+Our intervals stop at 0 when no target is negative. If MAPIE's are stopped there too, our score \
+is {against_clipped:.2f} of split conformal's. MAPIE also keeps the model's predictions, whereas \
+`PrefitRegressor` learns from the rows that it is given, and its predictions have \
 {1 - error_ratio:.0%} less absolute error. `make bench ONLY=prefit` repeats the comparison."""
 
 

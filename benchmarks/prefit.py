@@ -41,12 +41,18 @@ def prefit(model, X, y, new):
 
 
 def split_conformal(model, X, y, new, score="absolute"):
-    """MAPIE's prediction and interval. Like ours, that stops at 0 if no target is negative."""
+    """MAPIE's prediction and interval, as it gives them."""
     encode, boosting = model
     conformal = SplitConformalRegressor(boosting, COVERAGE, score, prefit=True)
     conformal.conformalize(encode.transform(X), y.to_numpy())
     prediction, interval = conformal.predict_interval(encode.transform(new))
-    return prediction, interval[:, :, 0].clip(0 if y.min() >= 0 else -np.inf)
+    return prediction, interval[:, :, 0]
+
+
+def clipped_conformal(model, X, y, new, score="absolute"):
+    """The same, but like ours the interval stops at 0 if no target is negative."""
+    prediction, interval = split_conformal(model, X, y, new, score)
+    return prediction, interval.clip(0 if y.min() >= 0 else -np.inf)
 
 
 def normalised_conformal(model, X, y, new):
@@ -58,7 +64,7 @@ def normalised_conformal(model, X, y, new):
     forest = RandomForestRegressor(min_samples_leaf=10, max_features=1 / 3, random_state=0)
     error_size = make_pipeline(add_prediction, forest)
     score = ResidualNormalisedScore(error_size, split_size=0.5, random_state=0)
-    return split_conformal(model, X, y, new, score)
+    return clipped_conformal(model, X, y, new, score)
 
 
 def measure(name):
@@ -66,7 +72,7 @@ def measure(name):
         is_seen = np.arange(len(y)) < len(y) // 2  # the rows are shuffled already
         model = gradient_boosting(X[is_seen], y[is_seen])
         for rows, is_given in {"unseen": ~is_seen, "seen": is_seen}.items():
-            for method in (prefit, split_conformal, normalised_conformal):
+            for method in (prefit, split_conformal, clipped_conformal, normalised_conformal):
                 prediction, interval = method(model, X[is_given], y[is_given], new)
                 yield {
                     **{"table": name, "fold": fold, "rows": rows, "method": method.__name__},
