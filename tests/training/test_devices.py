@@ -85,11 +85,15 @@ def reads_in(function, *arguments):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_neither_kind_of_step_reads_a_number(name):
-    """Adam is left out: on a CPU it reads its clock, which it does not on ``meta`` or a GPU."""
-    members, rows = members_on("cpu", name)
-    module, batch = members.module.train(), members._batch(torch.tensor(rows))
-    assert reads_in(by_autograd, module, len(rows), *batch) == 0
-    assert reads_in(gradients_of(module, len(rows)), *batch) == 0
+    """On the stand-in, so that the code takes a GPU's branches: a CPU's solver does read.
+
+    Adam is left out: on a CPU it reads its clock, which it does not on ``meta`` or a GPU.
+    """
+    with stand_in_gpu():
+        members, rows = members_on("cuda", name)
+        module, batch = members.module.train(), members._batch(torch.tensor(rows).to("cuda"))
+        assert reads_in(by_autograd, module, len(rows), *batch) == 0
+        assert reads_in(gradients_of(module, len(rows)), *batch) == 0
 
 
 def test_a_step_of_the_unet_reads_no_number():
