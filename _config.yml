@@ -82,4 +82,4 @@ sphinx:
     toc_object_entries_show_parents: hide
     html_static_path: [book/static]
     html_css_files: [book.css]
-    html_js_files: [book.js, fit.js]
+    html_js_files: [book.js, fit.js, search.js]

@@ -36,6 +36,7 @@ parts:
   - caption: Residual Bayesian attention
     chapters:
       - file: book/rba
+      - file: notebooks/rba/one_row
       - file: notebooks/rba/feedforward
       - file: notebooks/rba/attention
       - file: notebooks/rba/covariance
@@ -50,6 +51,7 @@ parts:
       - file: notebooks/rba/yacht
   - caption: Beyond the papers
     chapters:
+      - file: book/beyond
       - file: notebooks/beyond/evidence
       - file: notebooks/beyond/labelling
       - file: notebooks/beyond/drift

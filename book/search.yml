@@ -1,7 +1,8 @@
 # The page that a search for a task or an idea finds first. The library's names and arguments
-# lead to the reference by themselves. `make pages` tries every term.
+# lead to the reference by themselves. Plurals and word order do not matter.
+# `make pages` tries every term.
 notebooks/guide/getting_started: [quick start, first model, prediction interval]
-notebooks/guide/your_own_data: [Excel, xlsx, CSV, spreadsheet, missing values, categorical]
+notebooks/guide/your_own_data: [own data, Excel, xlsx, CSV, spreadsheet, missing values, categorical]
 notebooks/guide/which_method: [choose a method, best method, benchmark]
 notebooks/guide/pytorch: [PyTorch, custom model, own network]
 notebooks/primer/two_kinds: [aleatoric, epistemic]
@@ -11,6 +12,8 @@ notebooks/primer/evidential: [evidential, evidential regression, normal inverse 
 notebooks/primer/bayesian_layers: [Bayesian layer, ELBO, KL divergence, variational]
 notebooks/primer/gaussian_processes: [Gaussian process, kernel, length scale]
 notebooks/primer/conformal: [conformal, conformal prediction, calibration]
+book/deqr: [DEQR, evidential quantile regression]
+book/rba: [RBA, residual Bayesian attention]
 notebooks/deqr/quantiles: [quantile regression, pinball loss, tilted loss]
 notebooks/deqr/student_t: [Student-t]
 notebooks/rba/attention: [attention, transformer]

@@ -82,6 +82,8 @@ def test_page(page, site, name):
                 assert anchor in anchors(target), link
 
     assert page.evaluate(UNDESCRIBED) == []
+    is_runnable = name.startswith("notebooks/") or name == TOC["root"]
+    assert page.locator("h1 + details.colab").count() == is_runnable
 
     for width, theme in [(390, "light"), (390, "dark"), (1280, "dark"), (1280, "light")]:
         page.set_viewport_size({"width": width, "height": 700})
@@ -127,6 +129,27 @@ def test_a_lost_caption_and_a_stuck_slider_are_noticed(page, site):
     assert stuck_sliders(page)
 
 
+def test_after_back_a_sliders_handle_agrees_with_its_figure(page, site):
+    page.goto(f"{site}notebooks/primer/conformal.html")
+    knob, shown = page.locator(".slider input"), page.locator(".slider label > :last-child")
+    shown_at = {knob.input_value(): shown.inner_text()}
+    knob.press("Home")
+    shown_at[knob.input_value()] = shown.inner_text()
+    page.wait_for_load_state("networkidle")
+    page.goto(f"{site}_static/deqr.svg")
+    page.go_back(wait_until="networkidle")
+    assert shown_at[knob.input_value()] == shown.inner_text()
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_page_has_its_colours_before_its_scripts_load(browser, site, scheme):
+    page = browser.new_page(color_scheme=scheme)
+    page.route(re.compile(r"\.js\b"), lambda route: route.abort())
+    page.goto(f"{site}book/bibliography.html")
+    assert page.locator("html").get_attribute("data-theme") == scheme
+    page.close()
+
+
 def test_a_solution_is_folded_until_it_is_asked_for(page, site):
     page.goto(f"{site}notebooks/primer/conformal.html")
     solution = page.locator("details.solution").first
@@ -150,6 +173,8 @@ def test_the_search_page_lists_the_best_page_first(page, site):
     page.goto(f"{site}search.html?q=Excel")
     expect(page.locator("ul.search a").first).to_have_attribute("href", re.compile("your_own_data"))
     page.wait_for_load_state("networkidle")
+    excerpts = page.locator("ul.search .context").all_inner_texts()
+    assert excerpts and not re.search("Show the code|import ", " ".join(excerpts))
 
 
 def test_a_task_an_estimator_or_an_argument_finds_its_page_first(page, site):
@@ -159,6 +184,8 @@ def test_a_task_an_estimator_or_an_argument_finds_its_page_first(page, site):
         wanted[name] = {f"book/api/{name}"}
         for argument in inspect.signature(getattr(uqlib, name)).parameters.keys() - tasks:
             wanted.setdefault(argument, set()).add(f"book/api/{name}")
+    wanted |= {"prediction intervals": {"notebooks/guide/getting_started"}}
+    wanted |= {"intervals for prediction": {"notebooks/guide/getting_started"}}
     wanted |= {"read_table": {"book/api/uqlib"}, "morans_i": {"book/api/uqlib.metrics"}}
     page.goto(f"{site}search.html")
     page.wait_for_function("Search.hasIndex()")
@@ -206,7 +233,7 @@ def test_on_a_desktop_the_menu_hides_and_shows_the_chapters(page, site):
 
 def test_a_chapter_offers_its_notebook_and_the_project(page, site):
     page.goto(f"{site}notebooks/rba/energy.html")
-    assert "starts in the" not in page.locator(".bd-article").inner_text()
+    assert "redraws this chapter" not in page.locator(".bd-article").inner_text()
     page.locator(".dropdown-download-buttons > button").click()
     with page.expect_download() as download:
         page.locator("a.btn-download-project-button").click()
@@ -218,4 +245,4 @@ def test_a_chapter_offers_its_notebook_and_the_project(page, site):
     notebook = page.request.get(
         page.locator("a.btn-download-source-button").evaluate("a => a.href")
     )
-    assert "starts in the `quick` profile" in "".join(notebook.json()["cells"][0]["source"])
+    assert "redraws this chapter" in "".join(notebook.json()["cells"][0]["source"])

@@ -121,7 +121,7 @@ def test_a_lone_chapter_gives_its_page_and_trains(clone, like_colab, online, nam
         write = runpy.run_path(str(clone / "tools/book_site.py"))["write_archive"]
         write(folder / "uqlib-project.zip")
     source = clone.as_uri() if by == "git" else ""
-    ours = run_chapter(folder, python, name, source, UQLIB_PROFILE="paper", **online)
+    ours = run_chapter(folder, python, name, source, **online)
     published = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     tables = [
         [t for t in shown(own, "text/html") if "stacked" not in t] for own in (ours, published)
@@ -130,7 +130,7 @@ def test_a_lone_chapter_gives_its_page_and_trains(clone, like_colab, online, nam
     assert len(shown(ours, "image/png")) == len(shown(published, "image/png"))
     assert all("probe" in path.name for path in folder.rglob("uqlib-runs/*/*"))  # nothing trained
 
-    quick = run_chapter(folder, python, name, source, **online)
+    quick = run_chapter(folder, python, name, source, UQLIB_PROFILE="quick", **online)
     assert len(shown(quick, "text/html")) == len(shown(published, "text/html"))
     assert shown(quick, "text/html") != shown(ours, "text/html")
     assert run(folder, python, "-m", "pip", "show", "torch").splitlines()[:2] == before

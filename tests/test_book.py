@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+import os
 import re
 import runpy
 import shutil
@@ -123,6 +124,34 @@ def test_one_command_sets_the_address(tmp_path):
     notebook = nbformat.read(tmp_path / "notebooks/guide/getting_started.ipynb", 4)
     assert f'SOURCE = "{address}"' in notebook.cells[1].source
     assert not TOOL["problems"](notebook)
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    assert "](https://owner.github.io/NAME/notebooks/primer/conformal.html)" in prose
+    assert ".ipynb)" not in prose and "NAME-old" not in prose
+
+
+@pytest.mark.parametrize("name", ["NAME", "owner.github.io"])
+def test_the_build_gets_back_the_relative_links(name):
+    text = "[a](scoring.ipynb#b) [c](../../book/api/uqlib.md) [d](https://e.github.io/book/f.html)"
+    links, folder = TOOL["LINKS"], "notebooks/primer"
+    published = links["published"](text, folder, f"https://github.com/Owner/{name}")
+    assert published.count("](https://owner.github.io/") == 2
+    assert links["relative"](published, folder) == text
+
+
+@pytest.mark.parametrize(
+    "run, profile, reads_the_book",
+    [("records", "paper", True), ("quick", "quick", True), ("retrain", "paper", False)],
+)
+def test_the_form_field_chooses_how_to_run(run, profile, reads_the_book, monkeypatch):
+    monkeypatch.delenv("UQLIB_PROFILE", raising=False)
+    assert 'RUN = "records"' in TOOL["CHOICE"]
+    code = TOOL["CHOICE"].replace('RUN = "records"', f'RUN = "{run}"')
+    exec(code, names := {"os": os, "runs": uqlib.runs})
+    assert names["lab"].profile == profile
+    assert (names["lab"].published == Path("../results")) == reads_the_book
+    monkeypatch.setenv("UQLIB_PROFILE", "quick")
+    exec(code, names)
+    assert names["lab"].profile == "quick"
 
 
 def test_probes_read_only_data_that_is_the_same_for_everyone():

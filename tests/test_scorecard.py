@@ -27,13 +27,14 @@ def anchors(chapter):
             yield output.get("metadata", {}).get("figure", {}).get("name")
 
 
-@pytest.mark.parametrize("paper, figures, tables", [("deqr", 8, 4), ("rba", 13, 8)])
+@pytest.mark.parametrize("paper, figures, tables", [("deqr", 8, [1, 2, 3, 4]), ("rba", 13, [7, 8])])
 def test_every_number_figure_and_table_has_a_verdict(paper, figures, tables):
+    """RBA's first six tables only describe data sets, and so claim nothing."""
     keys, cells = ["item", "dataset", "method", "metric"], TOOL["numbers"](FOUND, paper)
     assert sorted(cells[keys].values.tolist()) == sorted(runs.reported(paper)[keys].values.tolist())
     assert cells.verdict.str.match("agrees|differs|undecided|not comparable: .").all()
     items = {claim["item"] for claim in TOOL["claims"](FOUND, paper)}
-    wanted = {f"Fig. {n + 1}" for n in range(figures)} | {f"Table {n + 1}" for n in range(tables)}
+    wanted = {f"Fig. {n + 1}" for n in range(figures)} | {f"Table {n}" for n in tables}
     assert {item for item in items if item.startswith(("Fig", "Table"))} == wanted
 
 
@@ -65,7 +66,7 @@ def test_the_page_counts_the_papers_claims_and_keeps_text_as_text(tmp_path, monk
     ours = pd.DataFrame({"dataset": "energy", "method": "rba", "r2": [0.5]})
     claims = [
         runs.Claim("Fig. 10", "Later <b>.", "t", "f", "fails", "#a-heading", "It *matters*."),
-        runs.Claim("Fig. 2", "Earlier.", "t", "f", "fails", "a-figure"),
+        runs.Claim("Fig. 2", "Earlier.", "t", "f", "fails", "a-figure", table={"A|": {"b": 1}}),
         runs.Claim("Beyond the paper", "Ours.", "t", "f", "holds", "a-figure"),
     ]
     runs.score_card("rba", "one run", claims, runs.judge(ours, "rba", "Fig. 2"))
@@ -73,10 +74,12 @@ def test_the_page_counts_the_papers_claims_and_keeps_text_as_text(tmp_path, monk
     nbformat.write(v4.new_notebook(cells=[v4.new_code_cell(outputs=outputs)]), folder / "a.ipynb")
 
     page = TOOL["page"](tmp_path)
-    assert "**Its 2 claims:** {bdg-danger}`✗ 2 fail`\n" in page
-    assert "**Its 1 numbers:** {bdg-warning}`? 1 undecided`\n" in page
-    order = [r"It \*matters\*.", "Fig. 2. Earlier.", r"Later \<b>.", "Our own tests", "(one run),"]
-    assert sorted(order, key=page.index) == order
+    assert "**The paper's 2 claims:** {bdg-danger}`✗ 2 fail`\n" in page
+    assert "**The paper's 1 numbers:** {bdg-warning}`? 1 undecided`\n" in page
+    # A badge stands before the claim, and what we found comes after it.
+    assert "`✗ fails` **The paper (Fig. 10): Later \\<b>.**\\\n  *We found:* It \\*matters" in page
+    order = ["(Fig. 2): Earlier.", "|  | A\\| |", "| b | 1.00 |", "Our own hypothesis: Ours."]
+    assert sorted(order, key=page.index) == order and "(one run)" in page
     assert "(../notebooks/rba/a.ipynb#a-heading)" in page and "(#a-figure)" in page
 
 

@@ -43,7 +43,7 @@ sys.modules["google.colab"].upload, sys.modules["google.colab"].__path__ = uploa
 def test_a_missing_or_cut_archive_is_named_and_leaves_nothing(archive, tmp_path, keep):
     if keep:
         (tmp_path / archive.name).write_bytes(archive.read_bytes()[:keep])
-    assert "download menu" in run(tmp_path).stderr
+    assert "Run in Colab" in run(tmp_path).stderr
     assert len(list(tmp_path.iterdir())) == bool(keep)
 
 

@@ -1,15 +1,17 @@
 """Give the project its public address: python tools/address.py https://github.com/OWNER/NAME
 
-It goes into the launch buttons, every notebook's setup cell, and CITATION.cff.
+It goes into the launch buttons, every notebook's setup cell and links, and CITATION.cff.
 """
 
 import argparse
 import re
+import runpy
 from pathlib import Path
 
 import nbformat
 
 ROOT = Path(__file__).resolve().parents[1]
+dress = runpy.run_path(str(ROOT / "tools" / "notebooks.py"))["dress"]
 
 
 def set_line(path: Path, key: str, value: str) -> None:
@@ -33,6 +35,7 @@ def set_address(address: str, root: Path = ROOT) -> None:
         notebook = nbformat.read(path, 4)
         for cell in notebook.cells:
             cell.source = re.sub(r'(?m)^SOURCE = ".*?"', f'SOURCE = "{address}"', cell.source)
+        dress(notebook, path)
         nbformat.write(notebook, path)
 
 

@@ -1,6 +1,7 @@
 """A Sphinx extension: a search for a name of the library's, or for a task, finds its page first.
 
 Sphinx ranks a main index entry above any title or text, so each term is made one, on one page.
+book/static/search.js extends that to other forms and orders of a term's words.
 """
 
 from pathlib import Path

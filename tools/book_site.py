@@ -1,11 +1,13 @@
-"""A Sphinx extension: the project's archive beside each notebook, and a quick build."""
+"""A Sphinx extension: what a reader needs to run a notebook, and a quick build."""
 
 import os
+import runpy
 import sys
 import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+LINKS = runpy.run_path(str(ROOT / "tools" / "book_links.py"))
 ARCHIVE = "uqlib-project.zip"
 #: What goes in, by pattern, so that no data, build or stray file of the builder's is published.
 CONTENTS = """
@@ -18,6 +20,13 @@ CONTENTS = """
 """.split()  # noqa: SIM905
 #: Extensions that keep nothing from one page to the next as they are read, and do not say so.
 STATELESS = {"sphinx-mathjax-offline", "sphinx_jupyterbook_latex", "sphinx_multitoc_numbering"}
+#: The notebook that the front page offers to run.
+FIRST_NOTEBOOK = "notebooks/guide/getting_started"
+#: The theme leaves "auto", which has no colours, in place until its own script has loaded.
+EARLY_THEME = """\
+if (!["light", "dark"].includes(document.documentElement.dataset.theme))
+  document.documentElement.dataset.theme =
+    matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";"""
 
 
 def write_archive(path: Path, root: Path = ROOT) -> None:
@@ -37,6 +46,46 @@ def offer_archive(app, page, template, context, doctree):
             group["buttons"].insert(1, button)
 
 
+def colab_steps(page: str, address: str, root: str) -> list[str]:
+    """The steps, in HTML, to run a page's notebook. ``root`` leads to the top of the site."""
+    name = f"{Path(page).name}.ipynb"
+    notebook = f'<a href="{root}_sources/{page}.ipynb" download>{name}</a>'
+    colab = "https://colab.research.google.com"
+    run_all = "Choose <b>Runtime → Run all</b>."
+    if address:
+        link = f"{colab}/github/{address.removeprefix('https://github.com/')}/blob/main/{page}"
+        return [
+            f'<a href="{link}.ipynb">Open {name} in Colab</a>, or download {notebook}.',
+            f"{run_all} The first cell installs uqlib.",
+        ]
+    return [
+        f'Download {notebook} and <a href="{root}{ARCHIVE}" download>{ARCHIVE}</a>.',
+        f'In <a href="{colab}">Colab</a>, choose <b>File → Upload notebook</b>, and pick {name}.',
+        f"{run_all} When the first cell asks for a file, pick {ARCHIVE}. It installs uqlib.",
+    ]
+
+
+def offer_colab(app, page, template, context, doctree):
+    """Put "Run in Colab" under the title of each chapter, and of the front page."""
+    notebook = FIRST_NOTEBOOK if page == app.config.root_doc else page
+    if not notebook.startswith("notebooks/"):
+        return
+    address = app.config.html_theme_options.get("repository_url", "")
+    root = "../" * page.count("/")
+    steps = "".join(f"<li>{step}</li>" for step in colab_steps(notebook, address, root))
+    box = (
+        f'<details class="colab"><summary>Run in Colab</summary><ol>{steps}</ol>'
+        f'<p><a href="{root}book/install.html#in-colab">More about Colab and Jupyter</a></p>'
+        "</details>"
+    )
+    context["body"] = context["body"].replace("</h1>", f"</h1>{box}", 1)
+
+
+def relative_links(app, page, source):
+    if page.startswith("notebooks/"):
+        source[0] = LINKS["relative"](source[0], page.rpartition("/")[0])
+
+
 def share_pages(app, env, names):
     """Read and run the pages in two processes, where forking is safe."""
     for name in app.extensions.keys() & STATELESS:
@@ -53,6 +102,9 @@ def setup(app):
     # wait for one another are many times slower than one.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     app.connect("env-before-read-docs", share_pages)
+    app.add_js_file(None, body=EARLY_THEME, priority=0)
+    app.connect("source-read", relative_links)
+    app.connect("html-page-context", offer_colab)
     app.connect("html-page-context", offer_archive, priority=900)
     app.connect("build-finished", lambda app, error: write_archive(Path(app.outdir) / ARCHIVE))
     return {"parallel_read_safe": True}

@@ -1,4 +1,4 @@
-"""Copy a figure of the chapter on skewed noise to the README and the front page."""
+"""Copy a figure of the chapter on quantiles to the README and the front page."""
 
 import base64
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import nbformat
 
 ROOT = Path(__file__).resolve().parents[1]
-FIGURE = "deqr-uncertainty-bands"
+FIGURE = "deqr-quantiles-bands"
 
 if __name__ == "__main__":
-    cells = nbformat.read(ROOT / "notebooks/deqr/uncertainty.ipynb", 4).cells
+    cells = nbformat.read(ROOT / "notebooks/deqr/quantiles.ipynb", 4).cells
     outputs = (output for cell in cells for output in cell.get("outputs", ()) if "data" in output)
     (cover,) = (
         output for output in outputs if output.metadata.get("figure", {}).get("name") == FIGURE

@@ -3,13 +3,14 @@
 python tools/notebooks.py                  # every notebook
 python tools/notebooks.py deqr/table2      # one, or several
 python tools/notebooks.py --fresh --jobs 2 # ignore the records; two jobs at a time
-python tools/notebooks.py --dress          # after a change to tools/setup_cell.py
+python tools/notebooks.py --dress          # after a change to the setup cell, NOTE or CHOICE
 """
 
 import argparse
 import hashlib
 import os
 import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -21,9 +22,27 @@ FOLDER = Path(__file__).resolve().parents[1] / "notebooks"
 SETUP = Path(__file__).with_name("setup_cell.py").read_text(encoding="utf-8").strip()
 #: The top of a chapter with profiles, as it is downloaded. The book's page leaves it out.
 NOTE = """\
-> **This notebook starts in the `quick` profile**, a small trial whose numbers mean little. \
-The outputs below, and the book's page, show `paper`. To get those, set `PROFILE = "paper"` in the \
-second code cell: it reads the published records, and trains only what they lack."""
+> **Run all** redraws this chapter from the published results. To train for yourself, change `RUN` \
+in the second code cell: `"quick"` is a small trial, and `"retrain"` trains everything again at \
+the paper's scale, which can take hours."""
+#: How such a chapter chooses its profile. Colab shows each ``@param`` as a form field.
+CHOICE = """\
+# How to run: "records" reads the published results, "quick" is a small trial,
+# and "retrain" trains everything again at the paper's scale.
+RUN = "records"  # @param ["records", "quick", "retrain"]
+# In Colab, True keeps the runs that you train on your Google Drive.
+ON_DRIVE = False  # @param {type:"boolean"}
+PROFILE = {"records": "paper", "quick": "quick", "retrain": "paper"}[RUN]
+PROFILE = os.environ.get("UQLIB_PROFILE", PROFILE)
+lab = runs.Lab(PROFILE, runs.on_drive() if ON_DRIVE else None)
+if RUN == "retrain":  # reuse your own records, and not the book's
+    lab.published = lab.folder
+if PROFILE == "quick":
+    print("A quick trial: the text and captions describe the published runs.")
+print("profile:", lab.profile)"""
+#: What CHOICE replaces: from the comment above the choice to the line that prints the profile.
+OLD_CHOICE = re.compile(r'(?ms)^# (How to run|"quick").*?^print\("profile:", lab\.profile\)')
+LINKS = runpy.run_path(str(Path(__file__).with_name("book_links.py")))
 #: The chapters whose training is large enough to gain from a GPU, and so ask Colab for one.
 ON_GPU = "deqr/(table.|depth|pretrained)|rba/.*"
 
@@ -50,7 +69,7 @@ def may_use_a_device(notebook: NotebookNode) -> bool:
 
 
 def dress(notebook: NotebookNode, path: Path) -> None:
-    """Give a notebook what it needs away from the book: the setup cell, the note, and a GPU."""
+    """Give a notebook what it needs away from the book: setup, note, choice, links and a GPU."""
     setup = code_cells(notebook)[0]
     recorded = has_profile(notebook)
     values = {"SOURCE": re.search(r'(?m)^SOURCE = "(.*?)"', setup.source)[1]}
@@ -62,10 +81,25 @@ def dress(notebook: NotebookNode, path: Path) -> None:
     if recorded:
         note = {"id": "profile-note", "metadata": {"tags": ["remove-cell"]}}
         notebook.cells.insert(0, nbformat.v4.new_markdown_cell(NOTE, **note))
+        renew_choice(notebook)
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            folder = f"notebooks/{path.parent.name}"
+            cell.source = LINKS["published"](cell.source, folder, values["SOURCE"])
     for key in ("accelerator", "colab"):
         notebook.metadata.pop(key, None)
     if recorded and re.fullmatch(ON_GPU, f"{path.parent.name}/{path.stem}"):
         notebook.metadata.update(accelerator="GPU", colab={"gpuType": "T4"})
+
+
+def renew_choice(notebook: NotebookNode) -> None:
+    """Put CHOICE in the second code cell. It changes no result, so a valid stamp stays valid."""
+    stamp = notebook.metadata.get("uqlib", {})
+    was_valid = stamp.get("code") == code_hash(notebook)
+    cell = code_cells(notebook)[1]
+    cell.source = OLD_CHOICE.sub(lambda _: CHOICE, cell.source)
+    if was_valid:
+        stamp["code"] = code_hash(notebook)
 
 
 def code_hash(notebook: NotebookNode) -> str:
@@ -116,7 +150,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="such as deqr/table2; by default, all")
     parser.add_argument("--fresh", action="store_true", help="ignore the records and train again")
     parser.add_argument("--jobs", default="1", help="how many jobs of a grid run at once")
-    parser.add_argument("--dress", action="store_true", help="only renew the setup cell and note")
+    parser.add_argument("--dress", action="store_true", help="only renew shared cells and links")
     arguments = parser.parse_args()
     known = {path.relative_to(FOLDER).with_suffix("").as_posix(): path for path in every_notebook()}
     names = [name.removeprefix("notebooks/").removesuffix(".ipynb") for name in arguments.names]

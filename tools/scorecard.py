@@ -30,8 +30,19 @@ OPENING = """\
 <!-- Written by tools/scorecard.py. To change it, change a chapter and run make reproduce. -->
 # Scorecard
 
-What became of both papers' claims and numbers, by [one rule](verdicts.md). *Undecided* means that \
-our runs could not tell, and brackets hold a 95% interval.
+This page lists what each paper claims, and whether our experiments confirm it. The badge is our \
+verdict on the claim that follows it:
+
+- {bdg-success}`✓ holds` Our runs confirm the claim.
+- {bdg-danger}`✗ fails` Our runs contradict it.
+- {bdg-warning}`? undecided` Our runs vary too much to tell.
+- {bdg-dark}`– not tested` We ran nothing that could have refuted it.
+
+We also compare each number that a paper prints with our own. It *agrees* if the two are clearly \
+within a *margin* of each other (for an error, 10%), and *differs* if they are clearly further \
+apart, even when ours is better. Square brackets give a 95% confidence interval. \
+[How we judge](verdicts.md) has the full rule, and [the notation](notation.md#scores) explains \
+each score.
 """
 
 
@@ -84,20 +95,27 @@ def link(claim: dict) -> str:
     return f"[See the evidence]({target})"
 
 
+def heading(claim: dict) -> str:
+    """The verdict, and then the claim that it is about."""
+    words = as_text(f"{claim['source']}: {claim['statement']}")
+    return f"{badge(claim['verdict'])} **{words}**"
+
+
 def summary(paper: str, paper_claims: list[dict], judged: pd.DataFrame) -> str:
     """The tally and the headlines, between marks by which the part's own page includes them."""
     theirs = [claim["verdict"] for claim in paper_claims if claim["item"] != OURS]
     lines = [
-        f"- {badge(claim['verdict'])} {as_text(claim['headline'])} {link(claim)}."
+        f"- {heading(claim)}\\\n  *We found:* {as_text(claim['headline'])} {link(claim)}."
         for claim in paper_claims
         if claim["headline"]
     ]
     return "\n\n".join(
         [
             f"<!-- {paper} -->",
-            f"**Its {len(theirs)} claims:** {tally(theirs)}",
-            f"**Its {len(judged)} numbers:** {tally(judged['verdict'])}",
-            "\n".join(lines),
+            f"**The paper's {len(theirs)} claims:** {tally(theirs)}",
+            f"**The paper's {len(judged)} numbers:** {tally(judged['verdict'])}",
+            "The findings that matter most:",
+            "\n\n".join(lines),
             "<!-- end -->\n",
         ]
     )
@@ -105,12 +123,11 @@ def summary(paper: str, paper_claims: list[dict], judged: pd.DataFrame) -> str:
 
 def card(claim: dict) -> str:
     text = {key: as_text(words) for key, words in claim.items()}
-    item = "" if claim["item"] == OURS else f"{text['item']}. "
     return (
-        f":::{{card}}\n:margin: 2 2 0 0\n:shadow: none\n"
-        f"{badge(claim['verdict'])} **{item}{text['statement']}**\n\n"
-        f"*Test:* {text['test']}\n\n"
-        f"*Found:* {text['figure']} {link(claim)} ({text['scale']}).\n:::\n"
+        f":::{{card}}\n:margin: 2 2 0 0\n:shadow: none\n{heading(claim)}\n\n"
+        f"*We found:* {text['figure']}\n\n"
+        + (f"{claim['table']}\n\n" if claim["table"] else "")
+        + f"*The test:* {text['test']} {link(claim)} ({text['scale']}).\n:::\n"
     )
 
 
@@ -119,7 +136,7 @@ def claims_section(name: str, paper_claims: list[dict]) -> list[str]:
     ours = [card(claim) for claim in paper_claims if claim["item"] == OURS]
     blocks = [f"## {name}'s claims\n", *theirs]
     if ours:
-        blocks += ["### Our own tests\n", "The tally leaves these out.\n", *ours]
+        blocks += ["### Our own hypotheses\n", "The paper's counts leave these out.\n", *ours]
     return blocks
 
 

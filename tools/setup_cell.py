@@ -26,7 +26,7 @@ def archives():
 
 def fetch_project(project):
     """Clone the address, or else unpack the archive that the book offers."""
-    where = "the download menu of this chapter's page"
+    where = "the 'Run in Colab' box at the top of this chapter's page"
     if not SOURCE and not archives() and "google.colab" in sys.modules:
         print(f"Choose uqlib-project.zip. It is in {where}.")
         importlib.import_module("google.colab.files").upload()

@@ -21,6 +21,8 @@ function makeSlider(script) {
     make("span", label, { textContent: name });
     const input = make("input", label, { type: "range", max: values.length - 1, value });
     input.setAttribute("aria-label", name);
+    // After Back, a browser would restore the handle's place, and tell no listener.
+    input.autocomplete = "off";
     return { values, input, shown: make("span", label, { ariaHidden: "true" }) };
   });
   const note = make("output", slider);

@@ -1,5 +1,7 @@
 """Our runs beside the authors' own, for the chapters on Tables 1 and 2."""
 
+import math
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -7,7 +9,6 @@ import pandas as pd
 from uqlib import plots, runs
 
 METHODS = ["dropout", "ensemble", "evidential_quantile"]
-MARKS = {"agrees": "o", "undecided": "|", "differs": "X"}
 
 
 def their_runs(item):
@@ -18,67 +19,33 @@ def their_runs(item):
     return by_run.reset_index()
 
 
-def draw_runs(ax, values, height, colour):
-    """A dot for each run, on one line."""
-    heights = np.full(len(values), height)
-    ax.plot(values, heights, ".", color=colour, markersize=5, alpha=0.6, mew=0)
-
-
-def draw_differences(ax, cells, row, colour):
-    """Each judged cell's difference and its interval, in margins."""
-    offsets = 0.9 * ((np.arange(len(cells)) + 0.5) / len(cells) - 0.5)
-    for height, cell in zip(row + offsets, cells.itertuples()):
-        ends = np.array([cell.low, cell.high]) / cell.margin
-        middle = cell.difference / cell.margin
-        mark = MARKS[cell.verdict]
-        ax.plot(ends, [height, height], color=colour, linewidth=1)
-        ax.plot(middle, height, mark, color=colour, markersize=4.5)
-
-
-def add_legends(figure, left, right, methods):
-    """The methods' colours above the figure, and the verdicts' marks below."""
-    left.plot([], [], "o", color="0.3", label="The authors' runs")
-    for method in methods:
-        colour = plots.COLOURS[method]
-        left.plot([], [], "o", color=colour, label=plots.NAMES[method])
-    for verdict, mark in MARKS.items():
-        right.plot([], [], mark, color="k", label=verdict)
-    for ax, place in ((left, "upper"), (right, "lower")):
-        entries = ax.get_legend_handles_labels()
-        figure.legend(*entries, loc=f"outside {place} right", ncols=3)
-
-
-def draw(ours, theirs, judged, column, label):
-    """Each run's ``column`` on the left, and the judged cells beside it."""
-    datasets = list(judged.dataset.unique())
-    methods = list(judged.method.unique())
-    step = len(methods) + 0.7  # a row for each method, and a gap
-    size = (7.2, 8 if len(methods) > 3 else 7.5)
-    figure, (left, right) = plt.subplots(
-        1, 2, figsize=size, sharey=True, width_ratios=(3, 2)
+def draw(ours, theirs, score, label, columns):
+    """A dot for each run's score, with a panel for each data set."""
+    datasets = ours.dataset.unique()
+    methods = theirs.method.unique()
+    rows = math.ceil(len(datasets) / columns)
+    size = 7.2, 0.9 + rows * (0.6 + 0.45 * len(methods))
+    figure, axes = plt.subplots(
+        rows, columns, figsize=size, sharey=True, squeeze=False
     )
-    for (dataset, method), cells in judged.groupby(["dataset", "method"]):
-        row = step * datasets.index(dataset) + methods.index(method)
-        colour = plots.COLOURS[method]
-        for offset, table, shade in (
-            (-0.2, theirs, "0.3"),
-            (0.2, ours, colour),
-        ):
-            chosen = (table.dataset == dataset) & (table.method == method)
-            draw_runs(left, table.loc[chosen, column], row + offset, shade)
-        draw_differences(right, cells, row, colour)
-    for number in range(1, len(datasets)):
-        for ax in (left, right):
-            ax.axhline(step * number - 0.85, color="0.85", linewidth=0.8)
-    middles = step * np.arange(len(datasets)) + (len(methods) - 1) / 2
-    left.set_yticks(middles, datasets)
-    left.set(xlabel=label, ylim=(step * len(datasets) - 0.85, -0.85))
-    left.set_title("Every run")
-    right.axvspan(-1, 1, color="0.9", zorder=0)
-    right.set(xlabel="ours − theirs, in margins", title="The difference")
-    right.tick_params(left=False)
-    add_legends(figure, left, right, methods)
-    return left, right
+    dots = dict(marker="o", linestyle="", markersize=6.5, alpha=0.55, mew=0)
+    for ax, dataset in zip(axes.flat, datasets):
+        for place, method in enumerate(methods):
+            sides = (theirs, -0.17, "0.4"), (ours, 0.17, plots.COLOURS[method])
+            for scores, offset, colour in sides:
+                of_dataset = scores[scores.dataset == dataset]
+                values = of_dataset.loc[of_dataset.method == method, score]
+                heights = np.full(len(values), place + offset)
+                ax.plot(values, heights, color=colour, **dots)
+        ax.set(title=dataset, ylim=(len(methods) - 0.5, -0.5))
+        ax.locator_params(axis="x", nbins=3)
+    names = [plots.NAMES[method].replace(" ", "\n") for method in methods]
+    ax.set_yticks(range(len(methods)), names)
+    figure.supxlabel(label, size="medium")
+    whose = ["the authors' runs", "our runs, in each method's colour"]
+    first_pair = axes[0, 0].lines[:2]
+    figure.legend(first_pair, whose, loc="outside upper center", ncols=2)
+    return axes.ravel()
 
 
 def swapped(ours, item):
@@ -122,6 +89,6 @@ def counted(verdicts):
         (verdicts == word).sum() for word in ("holds", "fails", "undecided")
     )
     return (
-        f"Of {len(verdicts)} winners, {holds} win again, {fails} lose to "
-        f"another method, and {undecided} are too close to call."
+        f"Of the paper's {len(verdicts)} winners, {holds} win again in our "
+        f"runs, {fails} clearly lose, and {undecided} are too close to call."
     )

@@ -13,7 +13,7 @@ EDGES = {"depth_edges": "with depth edges", "photo_edges": "with photo edges"}
 
 
 def scenes(run):
-    """The 5% quantile, the 95% and its spread, for two rooms and a road."""
+    """The two quantiles and the upper one's uncertainty, for each scene."""
     return np.array([*run.indoors_maps, run.road_maps[0]])
 
 
@@ -50,7 +50,7 @@ def draw_spreads(results):
         plots.NAMES[method]: scenes(results.loc[method])[:, 2]
         for method in METHODS
     }
-    draw_columns(columns, "magma", "epistemic spread")
+    draw_columns(columns, "magma", "epistemic std. dev.")
 
 
 def show_photos(test, road):
@@ -84,9 +84,6 @@ def draw_detection(results):
     ax.set_xlabel("an image's mean entropy (nats)")
 
 
-def listed(values, form):
-    """Each method's value as a phrase, in the format ``form``."""
-    return ", ".join(
-        f"{plots.NAMES[method].lower()} {values[method]:{form}}"
-        for method in METHODS
-    )
+def named(values):
+    """Each method's value, under the name that the reader sees."""
+    return {plots.NAMES[method]: values[method] for method in METHODS}

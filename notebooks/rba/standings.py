@@ -12,6 +12,17 @@ NAMES = plots.NAMES | {
     "rba_no_attention": "RBA, no attention",
     "rba_no_covariance": "RBA, no covariance",
 }
+#: The same names, for the middle of a sentence.
+PHRASES = {
+    key: name.replace(", no", " without") for key, name in NAMES.items()
+} | {
+    "gp": "the Gaussian process",
+    "dropout": "dropout",
+    "bdl": "the Bayesian MLP",
+    "ensemble": "the ensemble",
+    "embedded": "the ensemble with the embedding",
+    "evidential_quantile": "DEQR",
+}
 SCORES = {
     "rmse": "RMSE",
     "r2": "R²",
@@ -41,12 +52,18 @@ def change(results, score, method, base="rba"):
 
 
 def changes(results, score, others, base="rba"):
-    """Each other method's change, as one sentence."""
-    phrases = [
-        f"{NAMES[method]} {change(results, score, method, base):+.0%}"
-        for method in others
-    ]
-    return f"{SCORES[score]} against {NAMES[base]}'s: {'; '.join(phrases)}."
+    """Each other method's change, under its name: a column of a table."""
+    return {NAMES[own]: change(results, score, own, base) for own in others}
+
+
+def means(results, score, methods):
+    """Each method's mean, under its name: a column of a table."""
+    return {NAMES[own]: mean(results, own, score) for own in methods}
+
+
+def if_unanimous(*verdicts):
+    """The verdict that several fair tests all give, or else "undecided"."""
+    return verdicts[0] if len(set(verdicts)) == 1 else "undecided"
 
 
 def beats(results, score, others):
@@ -57,8 +74,7 @@ def beats(results, score, others):
 
 def in_words(results, score):
     """RBA's standing against each other method, as a phrase."""
-    names = {key: name.replace(",", " with") for key, name in NAMES.items()}
-    return runs.in_words(runs.contrast(results, score, "rba"), names)
+    return runs.in_words(runs.contrast(results, score, "rba"), PHRASES)
 
 
 def spreads(results, *scores):
@@ -116,9 +132,9 @@ def say_budget(trials):
     summary = budget(trials)
     formats = {
         "steps": ("steps chosen", "{:,}"),
-        "rate": ("rate chosen", "{:g}"),
+        "rate": ("learning rate", "{:g}"),
         "seconds": ("seconds at full time", "{:.0f}"),
-        "gain": ("gain from the last doubling", "{:+.1%}"),
+        "gain": ("gain from doubling the time", "{:+.1%}"),
     }
     cells = [
         summary[key].map(form.format, na_action="ignore").fillna("–")
@@ -126,13 +142,13 @@ def say_budget(trials):
     ]
     header = ["", *(title for title, _ in formats.values())]
     runs.say(markdown_table(header, zip(summary.index, *cells)))
-    improving = listed(summary.gain > 0.01)
+    improving = summary.gain > 0.01
     diverged = summary.diverged.sum()
     runs.say(f"""
-**Still improving** by over 1% when time ran out: {improving}.
-
-**Best rate at an end of the search**, so that a better one may lie beyond:
-{summary.edge.sum()} of {summary.rate.count()} networks.
+When time ran out, {improving.sum()} of the {len(summary)} methods were still
+gaining more than 1%. For {summary.edge.sum()} of the {summary.rate.count()}
+networks, the best learning rate was the largest or smallest that we tried, so
+a better one may exist.
 {f"Of the {len(trials)} trials, {diverged} diverged." if diverged else ""}
 """)
 
@@ -148,18 +164,6 @@ def say_longer(results, longer):
         behind = "–" if method == "rba" else f"{behind:+.0%}"
         rmse = f"{after.mean():.3f}"
         rows.append([NAMES[method], rmse, f"{gain:+.0%}", behind])
-    header = ["", "RMSE", "against its shorter run", "against RBA"]
+    header = ["", "RMSE", "change from its short run", "difference from RBA"]
     runs.say(markdown_table(header, rows))
     runs.say(f"By RMSE, RBA is now {in_words(longer, 'rmse')}.")
-
-
-def data_claim(item, name, data, evidence):
-    """A table of the paper's that only describes a data set."""
-    return runs.Claim(
-        item,
-        f"This table describes the {name} data.",
-        "None: the table is not in our copy.",
-        f"Our file has {len(data.y):,} rows and {data.X.shape[1]} inputs.",
-        "not tested",
-        evidence,
-    )

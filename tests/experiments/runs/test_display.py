@@ -19,6 +19,16 @@ def test_text_stays_text_and_our_own_links_work(text):
     assert '<td><a href="there">here</a></td>' in page
 
 
+def test_a_claims_table_is_labelled_and_formatted_and_may_have_gaps(monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", lambda data, **options: shown.append(data))
+    table = {"short": {"A": runs.Estimate(0.1, -0.2, 0.4), "B": 0.5}, "long": {"B": 1}}
+    claim = runs.Claim("Fig. 1", "a", "b", "c", "fails", "#d", table=table, form="+.0%")
+    runs.score_card("rba", "", [claim])
+    rows = [["A", "+10% [−20%, +40%]", ""], ["B", "+50%", "+100%"]]
+    assert markdown_table(["", "short", "long"], rows) in shown[0]["text/markdown"]
+
+
 def test_a_card_takes_claims_or_a_mapping(monkeypatch):
     shown = []
     monkeypatch.setattr(

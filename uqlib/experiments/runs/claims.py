@@ -1,4 +1,4 @@
-"""A mean with its 95% interval, and the verdict that it gives on a claim in words."""
+"""A mean with its 95% confidence interval, and the verdict that it gives on a claim in words."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -17,7 +17,7 @@ VERDICTS = ("holds", "fails", "undecided", "not tested")
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over runs, and its 95% interval. One run has no interval, and decides nothing.
+    """A mean over runs, and its 95% confidence interval. One run has none, and decides nothing.
 
     Parameters
     ----------
@@ -40,10 +40,9 @@ class Estimate:
     high: float
 
     def __format__(self, spec: str) -> str:
-        mean, low, high = (
-            format(value, spec or ".3g").replace("-", "−") for value in astuple(self)
-        )
-        return f"{mean} (one run)" if np.isnan(self.low) else f"{mean} [{low}, {high}]"
+        spec = spec or ".3g"
+        ends = "(one run)" if np.isnan(self.low) else f"[{self.low:{spec}}, {self.high:{spec}}]"
+        return f"{self.mean:{spec}} {ends}".replace("-", "−")
 
     def within(self, low: float, high: float) -> str:
         """Whether the true mean lies between two bounds.

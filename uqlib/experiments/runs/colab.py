@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def on_drive(folder: str = "uqlib-runs") -> Path:
-    """Mount your Google Drive, and give a folder on it for your records. Colab asks your leave.
+    """Mount your Google Drive, and give a folder on it for your records. Colab asks permission.
 
     Parameters
     ----------

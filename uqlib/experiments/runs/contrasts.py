@@ -27,39 +27,33 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 
-from .claims import half_width
-from .verdicts import HIGHER_IS_BETTER
+from .claims import difference, lead
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
     """The mean of first − second over paired runs, and the half-width of its 95% t-interval."""
-    first, second = np.asarray(first, float), np.asarray(second, float)
-    if first.shape != second.shape or first.size < 2:
+    gap = difference(np.asarray(first), np.asarray(second))
+    if np.isnan(gap.high):
         raise ValueError("A paired difference needs two or more runs, in the same order for both.")
-    gap = first - second
-    return float(gap.mean()), half_width(stats.sem(gap), gap.size - 1)
+    return gap.mean, gap.high - gap.mean
 
 
 def contrast(runs: pd.DataFrame, metric: str, method: str) -> pd.Series:
     """Whether ``method`` is ``"better"`` or ``"worse"`` than each other one, or ``"unclear"``.
 
-    It is clear when the 95% interval of the difference, paired by seed, leaves out zero. Lower is
-    better, except for R² and correlation.
+    It is clear when the 95% confidence interval of the difference, paired by seed, excludes zero.
+    Lower is better, except for R² and correlation.
 
     >>> runs = pd.DataFrame({"method": [*"aabb"], "seed": [0, 1] * 2, "rmse": [1, 5, 2, 6.01]})
     >>> contrast(runs, "rmse", "a").to_dict()
     {'b': 'better'}
     """
-    by_seed = runs.pivot(index="seed", columns="method", values=metric)
-    words = {}
+    scored, words = runs.dropna(subset=metric), {}
     for other in runs["method"].unique():
         if other != method:
-            paired = by_seed[[method, other]].dropna()
-            gap, margin = paired_difference(paired[method], paired[other])
-            direction = "better" if (gap > 0) == (metric in HIGHER_IS_BETTER) else "worse"
-            words[other] = "unclear" if abs(gap) <= margin else direction
+            gap = lead(scored, metric, method, other)
+            words[other] = "better" if gap.low > 0 else "worse" if gap.high < 0 else "unclear"
     return pd.Series(words)
 
 

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -16,14 +16,16 @@ from .claims import VERDICTS, Estimate
 SIGNS = dict(zip(VERDICTS, "✓✗?–"))
 _SCORES = {
     "ald_nll": "NLL",
+    "bdl": "Bayesian MLP",
     "cv_coefficient": "variation over folds",
+    "gp": "Gaussian process",
     "morans_i": "Moran's I",
     "morans_z": "z of Moran's I",
     "picp": "coverage",
     "r2": "R²",
     "relative_inference_time": "relative time",
 }
-_CAPITALS = re.compile(r"\b(ause|bdl|crps|ece|gp|mae|nyu|pinaw|rba|rmse)\b")
+_CAPITALS = re.compile(r"\b(ause|crps|ece|mae|nyu|pinaw|rba|rmse)\b")
 
 
 class Markup(str):
@@ -104,24 +106,25 @@ def _label(name: str) -> str:
 
 
 def _agreement_cells(row: Mapping) -> list[str]:
-    """Their number, ours, the difference and the verdict, for a row of :func:`judge`."""
+    """The cells of a row of :func:`judge`, under the titles of :func:`agreement_table`."""
     margin = row["margin"]  # 0 for a count
     # Two digits of the margin are as many as the verdict can depend on.
     decimals = max(0, 1 - math.floor(math.log10(margin))) if margin else 0
     spec = f",.{decimals}f"
     as_printed = margin and pd.isna(row["distinct"])
-    theirs = row["paper"] if as_printed else format(row["theirs"], spec)
+    theirs = row["paper"] if as_printed else f"{row['theirs']:{spec}}"
     gap = Estimate(row["difference"], row["low"], row["high"])
     return [
         theirs.replace("-", "−"),
-        format(row["mean"], spec).replace("-", "−"),
-        f"{gap:+{spec}}, margin {margin:{spec}}" if margin else format(gap.mean, spec),
+        f"{row['mean']:{spec}}".replace("-", "−"),
+        f"{gap:+{spec}}" if margin else f"{gap.mean:{spec}}",
+        f"{margin:{spec}}",
         row["verdict"].partition(":")[0],
     ]
 
 
 def agreement_table(judged: pd.DataFrame) -> str:
-    """Judged numbers as a Markdown table that is narrow enough for a phone.
+    """Our numbers beside a paper's, with their verdicts, as a Markdown table.
 
     Parameters
     ----------
@@ -137,7 +140,8 @@ def agreement_table(judged: pd.DataFrame) -> str:
     ]
     reasons = judged["verdict"].str.partition(": ")[2]
     notes = [f"\n\nNot comparable: {as_text(reason)}." for reason in reasons.unique() if reason]
-    return markdown_table(["", "theirs", "ours", "difference", "verdict"], rows) + "".join(notes)
+    header = ["", "paper", "ours", "ours − paper", "margin", "verdict"]
+    return markdown_table(header, rows) + "".join(notes)
 
 
 @dataclass(frozen=True)
@@ -154,13 +158,17 @@ class Claim:
     test
         What we measured, and what would have refuted the claim.
     figure
-        The result, with its uncertainty.
+        What we found, in a plain sentence. Several numbers belong in ``table``.
     verdict
         ``"holds"``, ``"fails"``, ``"undecided"`` or ``"not tested"``.
     evidence
         The name of a figure, or ``"#a-heading"`` of the same chapter.
     headline
         One sentence for the top of the scorecard, if this is among the few findings that matter.
+    table
+        The numbers behind the verdict, as ``{column title: {row label: value}}``.
+    form
+        The format of the table's values: ``""`` if they are text.
     """
 
     item: str
@@ -170,12 +178,24 @@ class Claim:
     verdict: str
     evidence: str
     headline: str = ""
+    table: Mapping[str, Mapping[str, Any]] | None = None
+    form: str = ".2f"
 
     def __post_init__(self) -> None:
         if self.verdict not in VERDICTS:
             raise ValueError(f"A verdict is one of {VERDICTS}, not {self.verdict!r}.")
         if not re.fullmatch(r"#?[\w-]+", self.evidence):
             raise ValueError(f"Evidence is a figure's name or '#a-heading', not {self.evidence!r}.")
+
+
+def _claim_entry(claim: Claim) -> dict[str, Any]:
+    """A claim as text, with whose claim it is, and with its table in Markdown."""
+    entry: dict = {key: one_line(words) for key, words in vars(claim).items()}
+    is_ours = claim.item == "Beyond the paper"
+    entry["source"] = "Our own hypothesis" if is_ours else f"The paper ({claim.item})"
+    cells = pd.DataFrame(claim.table, dtype=object).map(f"{{:{claim.form}}}".format, "ignore")
+    entry["table"] = claim.table and markdown_table(["", *cells], cells.fillna("").itertuples())
+    return entry
 
 
 def score_card(
@@ -207,13 +227,12 @@ def score_card(
         entry["findings"] = rows
         text = markdown_table(["", "the paper", "we found", "verdict"], rows)
     else:
-        entry["claims"] = [
-            {key: one_line(words) for key, words in asdict(claim).items()} for claim in findings
-        ]
+        entry["claims"] = list(map(_claim_entry, findings))
         text = "\n\n".join(
-            f"**{SIGNS[claim.verdict]} {claim.verdict.capitalize()}.** "
-            f"{as_text(claim.statement)} ({as_text(claim.item)})\n\n"
-            f"- *Test:* {as_text(claim.test)}\n- *Found:* {as_text(claim.figure)}"
-            for claim in findings
+            f"> **{SIGNS[claim['verdict']]} {claim['verdict'].capitalize()}.** "
+            f"**{as_text(claim['source'])}: {as_text(claim['statement'])}**\n\n"
+            f"*We found:* {as_text(claim['figure'])}\n\n{claim['table'] or ''}\n\n"
+            f"*The test:* {as_text(claim['test'])}"
+            for claim in entry["claims"]
         )
     display({"text/markdown": text}, raw=True, metadata={"scorecard": entry})

@@ -150,9 +150,8 @@ def tally(comparison: pd.DataFrame) -> str:
     """
     counts = comparison["verdict"].str.partition(":")[0].value_counts()
     order = ("agrees", "differs", "undecided", "reproduced", "better", "worse", "not comparable")
-    plural = {"agrees": "agree", "differs": "differ"}
     return ", ".join(
-        f"{counts[word]} {plural.get(word, word) if counts[word] > 1 else word}"
+        f"{counts[word]} {word.removesuffix('s') if counts[word] > 1 else word}"
         for word in order
         if word in counts
     )
