@@ -144,11 +144,14 @@ def say_budget(trials):
     runs.say(markdown_table(header, zip(summary.index, *cells)))
     improving = summary.gain > 0.01
     diverged = summary.diverged.sum()
+    at_a_limit = (
+        f"For {summary.edge.sum()} of the {summary.rate.count()} networks, "
+        "the best learning rate was the largest or smallest that we tried, "
+        "so a better one may exist."
+    )
     runs.say(f"""
 When time ran out, {improving.sum()} of the {len(summary)} methods were still
-gaining more than 1%. For {summary.edge.sum()} of the {summary.rate.count()}
-networks, the best learning rate was the largest or smallest that we tried, so
-a better one may exist.
+gaining more than 1%. {at_a_limit if summary.edge.any() else ""}
 {f"Of the {len(trials)} trials, {diverged} diverged." if diverged else ""}
 """)
 
@@ -161,9 +164,9 @@ def say_longer(results, longer):
         after = of(longer, method, "rmse")
         gain = runs.estimate((after - before) / before.mean())
         behind = change(longer, "rmse", method)
-        behind = "–" if method == "rba" else f"{behind:+.0%}"
+        behind = "–" if method == "rba" else f"{behind:+.1%}"
         rmse = f"{after.mean():.3f}"
-        rows.append([NAMES[method], rmse, f"{gain:+.0%}", behind])
+        rows.append([NAMES[method], rmse, f"{gain:+.1%}", behind])
     header = ["", "RMSE", "change from its short run", "difference from RBA"]
     runs.say(markdown_table(header, rows))
     runs.say(f"By RMSE, RBA is now {in_words(longer, 'rmse')}.")
