@@ -98,7 +98,8 @@ def test_no_two_figures_share_a_name():
 def test_only_chapters_that_could_differ_run_again_on_the_stand_in_gpu():
     read = {path.stem: nbformat.read(path, 4) for path in TOOL["every_notebook"]()}
     again = {name for name, notebook in read.items() if TOOL["may_use_a_device"](notebook)}
-    assert {"table2", "energy", "getting_started"} <= again and "scoring" not in again
+    assert {"table2", "energy", "getting_started"} <= again
+    assert not {"scoring", "gaussian_processes", "feedforward"} & again
 
 
 def test_the_head_to_head_table_is_that_of_the_benchmark():

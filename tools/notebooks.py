@@ -62,10 +62,10 @@ def has_profile(notebook: NotebookNode) -> bool:
 def may_use_a_device(notebook: NotebookNode) -> bool:
     """Whether its code names a device, or anything that chooses one."""
     code = "\n".join(cell.source for cell in code_cells(notebook))
-    shared = "|".join(rf"\b{path.stem}\b" for path in FOLDER.glob("*/*.py"))
-    return bool(
-        re.search(rf"Regressor|Lab\(|train\b|uqlib\.load|learners|device|cuda|{shared}", code)
-    )
+    shared = "|".join(path.stem for path in FOLDER.glob("*/*.py"))
+    estimator = r"(?<![\w.])(uqlib[\w.]*|\w+)Regressor"  # and not another library's
+    chooses = r"Lab\(|train\b|uqlib\.load|learners|device|cuda"
+    return bool(re.search(rf"(?m){estimator}|{chooses}|^(from|import) ({shared})\b", code))
 
 
 def dress(notebook: NotebookNode, path: Path) -> None:

@@ -12,11 +12,12 @@ function hangLines(pre) {
 }
 
 // "0.5 ± 0.1" stays on one line where there is room, and otherwise breaks only before the ±.
+// Likewise, "0.5 [0.4, 0.6]" breaks only before its bracket.
 function keepFiguresWhole(cell) {
   if (!/^[^a-z]{1,24}$/i.test(cell.textContent.trim())) return;
   cell.classList.add("figure-like");
   const inner = cell.querySelector("p") ?? cell;
-  if (!inner.children.length) inner.textContent = inner.textContent.replace("± ", "±\u00a0");
+  if (!inner.children.length) inner.textContent = inner.textContent.replace(/([±,]) /, "$1\u00a0");
 }
 
 // grid[row][column] is the cell that covers that place, spans included.
