@@ -4,6 +4,7 @@
 notebooks/guide/getting_started: [quick start, first model, prediction interval]
 notebooks/guide/your_own_data: [own data, Excel, xlsx, CSV, spreadsheet, missing values, categorical]
 notebooks/guide/which_method: [choose a method, best method, benchmark]
+notebooks/guide/recipes: [recipes, fitted model, coverage by group]
 notebooks/guide/pytorch: [PyTorch, custom model, own network]
 notebooks/primer/two_kinds: [aleatoric, epistemic]
 notebooks/primer/scoring: [interval score, coverage, CRPS, PICP, sharpness]
