@@ -162,7 +162,7 @@ def test_the_lowest_versions_that_we_declare_pass_the_tests(clone, tmp_path):
     run(clone, *pip, "--upgrade", "pip")
     (torch,) = [requirement for requirement in lowest if requirement.startswith("torch==")]
     run(clone, *pip, torch, *(("--index-url", index) if index else ()))
-    run(clone, *pip, *lowest, "pytest", ".[plot]")
+    run(clone, *pip, *lowest, "pytest", ".[notebooks]")
     tests = "tests/released", "tests/pytorch", "tests/rba"
     assert " passed" in run(clone, python, "-m", "pytest", *tests, OMP_NUM_THREADS="1")
 

@@ -25,6 +25,10 @@ NOTE = """\
 > **Run all** redraws this chapter from the published results. To train for yourself, change `RUN` \
 in the second code cell: `"quick"` is a small trial, and `"retrain"` trains everything again at \
 the paper's scale, which can take hours."""
+#: The same for a chapter of the guide, which keeps no records.
+GUIDE_NOTE = """\
+> **Run all** downloads the data and trains this chapter's model, in a few minutes. For a smaller \
+trial, set `RUN` to `"quick"` in the second code cell."""
 #: How such a chapter chooses its profile. Colab shows each ``@param`` as a form field.
 CHOICE = """\
 # How to run: "records" reads the published results, "quick" is a small trial,
@@ -80,7 +84,8 @@ def dress(notebook: NotebookNode, path: Path) -> None:
         del notebook.cells[0]
     if recorded:
         note = {"id": "profile-note", "metadata": {"tags": ["remove-cell"]}}
-        notebook.cells.insert(0, nbformat.v4.new_markdown_cell(NOTE, **note))
+        text = GUIDE_NOTE if path.parent.name == "guide" else NOTE
+        notebook.cells.insert(0, nbformat.v4.new_markdown_cell(text, **note))
         renew_choice(notebook)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":

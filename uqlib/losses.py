@@ -116,7 +116,8 @@ def check_rows(*shapes: tuple[int, ...], strict: bool = False) -> None:
 
 
 def _residual(y: Tensor, prediction: Tensor, *others: Tensor) -> Tensor:
-    check_rows(*(getattr(argument, "shape", ()) for argument in (y, prediction, *others)))
+    arguments = y, prediction, *others
+    check_rows(*(given.shape for given in arguments if not isinstance(given, (int, float))))
     return y - prediction
 
 

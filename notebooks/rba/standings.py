@@ -53,12 +53,12 @@ def change(results, score, method, base="rba"):
 
 def changes(results, score, others, base="rba"):
     """Each other method's change, under its name: a column of a table."""
-    return {NAMES[own]: change(results, score, own, base) for own in others}
+    return {NAMES[key]: change(results, score, key, base) for key in others}
 
 
 def means(results, score, methods):
     """Each method's mean, under its name: a column of a table."""
-    return {NAMES[own]: mean(results, own, score) for own in methods}
+    return {NAMES[key]: mean(results, key, score) for key in methods}
 
 
 def if_unanimous(*verdicts):
@@ -82,11 +82,13 @@ def spreads(results, *scores):
     return runs.spreads(results, titles).rename(NAMES)
 
 
-def draw_interval(ax, place, found, method):
-    """The estimate ``found`` in per cent, with its 95% interval."""
+def draw_interval(ax, place, estimate, method):
+    """An estimate in per cent, with its 95% interval."""
     colour = plots.COLOURS.get(method, plots.COLOURS["rba"])
-    ax.plot([100 * found.low, 100 * found.high], [place] * 2, color=colour)
-    ax.plot(100 * found.mean, place, "o", color=colour, markersize=5)
+    ax.plot(
+        [100 * estimate.low, 100 * estimate.high], [place] * 2, color=colour
+    )
+    ax.plot(100 * estimate.mean, place, "o", color=colour, markersize=5)
 
 
 def draw(results, scores=("rmse", "crps")):

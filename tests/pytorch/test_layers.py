@@ -148,3 +148,11 @@ def test_train_says_what_it_takes_in_place_of_a_data_loader():
     for given in (DataLoader(data), data):
         with pytest.raises(TypeError, match="tuple of tensors"):
             training.train(nn.Linear(3, 1), given, training.Schedule())
+
+
+def test_a_layer_with_two_names_is_exported_with_the_open_draws_weights():
+    layer, x = rba.BayesianLinear(3, 3), torch.randn(4, 3)
+    model = torch.nn.Sequential(layer, torch.nn.Tanh(), layer)
+    with torch.no_grad(), rba.draw(model, mean=True):
+        exported, expected = torch.export.export(model, (x,), strict=False).module(), model(x)
+    assert_close(exported(x), expected)

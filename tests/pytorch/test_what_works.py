@@ -217,6 +217,8 @@ def test_a_compiled_model_follows_each_draw_and_samples_outside_it(group):
 @each_group("`torch.export`")
 @pytest.mark.filterwarnings("ignore:.*(get_attr|does not reference|not writable)")
 def test_an_exported_model_keeps_the_mean_weights_and_takes_any_batch(group):
+    if group == "images" and torch.__version__ < "2.5":
+        pytest.skip("PyTorch 2.4 cannot export a slice of a ModuleList")
     (model, inputs), new_inputs = together(group), together(group, rows=7)[1]
     rows = torch.export.Dim("rows", min=2, max=1000)
     shapes = ([tuple({0: rows} for _ in given) for given in inputs],)

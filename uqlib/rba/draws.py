@@ -18,7 +18,7 @@ _REMEMBERED_DRAWS = 256
 
 
 class _Draw:
-    """Fixed values, by their posterior's ``id``. Autograd numbers its nodes as it makes them, so
+    """Fixed values, by their posterior's keys. Autograd numbers its nodes as it makes them, so
     the numbers from ``start`` to ``end`` say which nodes were made inside the draw."""
 
     start, end, is_in_backward = 0, math.inf, False
@@ -34,11 +34,16 @@ def _open_draws() -> tuple:
     return getattr(_thread, "draws", ()) if is_dynamo_compiling() else _open.get()
 
 
+def _keys(posterior: nn.Module) -> tuple[int, ...]:
+    """torch.export may call a proxy of the posterior, which shares only its ``__dict__``."""
+    return (id(posterior),) if is_dynamo_compiling() else (id(posterior), id(vars(posterior)))
+
+
 @contextmanager
 def fixed(values: Mapping[nn.Module, Tensor]) -> Iterator[None]:
     """Inside the block, each of these posteriors gives its value and does not sample."""
     outer, draw = _open_draws(), _Draw()
-    draw.values = {id(posterior): value for posterior, value in values.items()}
+    draw.values = {key: value for posterior, value in values.items() for key in _keys(posterior)}
     _thread.draws = (draw, *outer)
     if not is_dynamo_compiling():
         _open.set(_thread.draws)
@@ -58,23 +63,25 @@ def fixed(values: Mapping[nn.Module, Tensor]) -> Iterator[None]:
                     _recent.remove(draw)
 
 
-def _first_to_fix(posterior: nn.Module, draws: tuple | list) -> _Draw | None:
+def _first_to_fix(posterior: nn.Module, draws: tuple | list) -> tuple[_Draw | None, int]:
+    """That draw, and its key for the posterior."""
     for draw in draws:
-        if id(posterior) in draw.values:
-            return draw
-    return None
+        for key in _keys(posterior):
+            if key in draw.values:
+                return draw, key
+    return None, 0
 
 
 def fixed_value(posterior: nn.Module) -> Tensor | None:
     """The value that the innermost draw has fixed for this posterior, if any."""
-    present = _first_to_fix(posterior, _open_draws())
+    present, key = _first_to_fix(posterior, _open_draws())
     node = node_in_backward()
     if node is not None and not (present and present.is_in_backward):
         earlier = [draw for draw in tuple(_recent) if draw.start <= node._sequence_nr() < draw.end]
-        if present is not _first_to_fix(posterior, earlier):
+        if present is not _first_to_fix(posterior, earlier)[0]:
             raise RuntimeError(
                 "Activation checkpointing repeats the forward pass during backward, where rba.draw "
                 "no longer fixes the same weights, so the gradients would be wrong. Put "
                 "`with rba.draw(...)` inside the function that you checkpoint, or leave it out."
             )
-    return None if present is None else present.values[id(posterior)]
+    return None if present is None else present.values[key]
