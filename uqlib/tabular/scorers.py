@@ -13,7 +13,7 @@ ask for weights with ``set_score_request(sample_weight=True)``.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from typing import Any
 
 import numpy as np
@@ -59,20 +59,23 @@ class _Scorer(BaseEstimator):
     """The base class makes ``set_score_request`` from ``score``, for metadata routing."""
 
     loss: str
-    setting: Any = None  #: the interval's coverage, or the pinball loss's levels
+    at: Any = None  #: the interval's coverage, or the pinball loss's levels
 
     def score(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         distribution, y = distribution_and_targets(model, X, y)
         if self.loss == "interval_score":
-            scores = metrics.interval_scores(y, distribution.interval(self.setting), self.setting)
+            scores = metrics.interval_scores(y, distribution.interval(self.at), self.at)
         elif self.loss == "pinball":
-            errors = y[:, None] - distribution.quantile(self.setting)
-            scores = losses.tilt(errors, self.setting).mean(1)
+            errors = y[:, None] - distribution.quantile(self.at)
+            scores = losses.tilt(errors, self.at).mean(1)
         else:
             scores = distribution.crps(y)
         return -float(np.average(scores, weights=as_weights(sample_weight, len(y))))
 
     __call__ = score
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"loss": self.loss, "at": self.at}  # records' keys depend on these names and order
 
     def _accept_sample_weight(self) -> bool:  # a search asks, before it passes its weights on
         return True
@@ -106,19 +109,22 @@ def crps() -> _Scorer:
     return _Scorer("crps")
 
 
-def _refusing_masks(metric: Callable, *arrays: Any, **options: Any) -> Any:
-    if any(map(np.ma.is_masked, [*arrays, *options.values()])):
-        raise ValueError("Some values are masked, and would count. Drop those rows first.")
-    return metric(*arrays, **options)
+class _RefusingMasks:
+    """One of scikit-learn's metrics, which alone would count what lies under an array's mask."""
+
+    __wrapped__: Callable
+
+    def __init__(self, metric: Callable):
+        update_wrapper(self, metric)
+
+    def __call__(self, *arrays: Any, **options: Any) -> Any:
+        if any(map(np.ma.is_masked, [*arrays, *options.values()])):
+            raise ValueError("Some values are masked, and would count. Drop those rows first.")
+        return self.__wrapped__(*arrays, **options)
 
 
-# For uqlib.metrics, which cannot import scikit-learn. Its metrics look under an array's mask.
-mae, r2, rmse, auroc = (
-    update_wrapper(partial(_refusing_masks, metric), metric)
-    for metric in (
-        sklearn.metrics.mean_absolute_error,
-        sklearn.metrics.r2_score,
-        sklearn.metrics.root_mean_squared_error,
-        sklearn.metrics.roc_auc_score,
-    )
-)
+# For uqlib.metrics, which cannot import scikit-learn.
+mae = _RefusingMasks(sklearn.metrics.mean_absolute_error)
+r2 = _RefusingMasks(sklearn.metrics.r2_score)
+rmse = _RefusingMasks(sklearn.metrics.root_mean_squared_error)
+auroc = _RefusingMasks(sklearn.metrics.roc_auc_score)

@@ -22,6 +22,9 @@ from sklearn.base import BaseEstimator
 
 from uqlib.training.storage import to_json
 
+#: A public class that was renamed counts by its old name, so that users' records keep their keys.
+_FORMER_NAMES = {"PredictorBatch": "Team"}
+
 
 def _instructions(code: CodeType) -> list[dis.Instruction]:
     """Those of a function, and then those of the functions and comprehensions inside it."""
@@ -197,7 +200,7 @@ def _essentials(value: Any) -> Any:
         }
         return [value.__bases__, members]
     if inspect.isroutine(value) or isinstance(value, (type, np.ufunc)):
-        return value.__name__
+        return _FORMER_NAMES.get(value.__name__, value.__name__)
     if isinstance(value, property):
         return value.fget
     if isinstance(value, BaseEstimator):
