@@ -20,7 +20,7 @@ test: install  ## Lint, type-check, and run the tests and the notebooks: [BUILT_
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks $(if $(BUILT_NEXT),--built-next)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks --stand-in-gpu
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks --stand-in-gpu $(if $(BUILT_NEXT),--tensors-only)
 
 pages: install  ## Open every page of the built book in a headless browser
 	$(BIN)/pytest -n 2 checks/test_pages.py

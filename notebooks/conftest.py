@@ -30,6 +30,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="leave out what the build will run",
     )
+    parser.addoption(
+        "--tensors-only",
+        action="store_true",
+        help="leave out the chapters that only call the estimators",
+    )
 
 
 def pytest_configure(config):
@@ -43,6 +48,10 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.suffix != ".ipynb":
         return None
     notebook = nbformat.read(collection_path, 4)
+    if config.getoption("--tensors-only", False):
+        code = "".join(cell.source for cell in _TOOL["code_cells"](notebook))
+        if not re.search(r"\btorch\b|chain_|network_", code):
+            return True
     if config.getoption("--stand-in-gpu", False):
         return not _TOOL["may_use_a_device"](notebook) or None
     return (
