@@ -72,3 +72,31 @@ def test_a_saved_model_loads_onto_the_gpu(gpu, name):
     np.testing.assert_allclose(
         on_gpu.predict_interval(X), uqlib.load(path).predict_interval(X), atol=0.01
     )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "IntervalRegressor",
+        "EvidentialQuantileRegressor",
+        "EvidentialRegressor",
+        "DeepEnsembleRegressor",
+        "MCDropoutRegressor",
+        "BayesianRegressor",
+        "GaussianProcessRegressor",
+        "RBARegressor",
+    ],
+)
+def test_every_estimator_fits_and_calibrates_on_the_stand_in(name):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(460, 2))
+    y = X[:, 0] + rng.normal(size=460)
+    model = getattr(uqlib, name)(n_steps=3, device="cuda", random_state=0)
+    if "evidence" in model.get_params():  # only three of them can count it
+        model.set_params(evidence="counted")
+    with stand_in_gpu():
+        model.fit(X[:60], y[:60]).calibrate(X[60:260], y[60:260])
+        assert all(weight.is_cuda for weight in model.network_.parameters())
+        frame = model.predict_frame(X[260:])
+    assert uqlib.metrics.picp(y[260:], frame[["lower", "upper"]]) == pytest.approx(0.9, abs=0.08)
+    assert (frame.epistemic > 0).all()
