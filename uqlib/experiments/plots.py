@@ -118,9 +118,9 @@ def _axes(ax: Axes | None) -> Axes:
     return ax or plt.subplots()[1]
 
 
-def _style(method: Any) -> dict[str, Any]:
+def _style(method: str | None) -> dict[str, Any]:
     return {
-        "color": COLOURS.get(method),
+        "color": COLOURS.get(method or ""),
         "label": None if method is None else _legend_label(method),
     }
 
@@ -219,24 +219,24 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
 
 def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
     """Our means against a paper's bands, from ``runs.compare``: a panel for each titled metric."""
-    places, datasets = pd.factorize(comparison.dataset)
-    by_method = comparison.assign(place=places).groupby("method", sort=False, observed=True)
-    size = (9, 1.6 + 0.11 * len(datasets) * (1 + len(by_method)))
-    figure, (axes,) = plt.subplots(
+    datasets, methods = (pd.Index(comparison[key].unique()) for key in ("dataset", "method"))
+    size = (9, 1.6 + 0.11 * len(datasets) * (1 + len(methods)))
+    figure, axes = plt.subplots(
         1, len(titles), figsize=size, sharex=True, sharey=True, squeeze=False
     )
-    for ax, (metric, title) in zip(axes, titles.items()):
+    for ax, (metric, title) in zip(axes[0], titles.items()):
         ax.axvspan(-1, 1, color="0.9", label="reproduced")
         ax.axvline(0, color="0.6", linewidth=0.8)
-        for number, (method, cells) in enumerate(by_method):
-            cells = cells[cells.metric == metric]
-            offset = 0.6 * ((number + 0.5) / len(by_method) - 0.5)
-            ax.plot(cells.distance, cells.place + offset, "o", **_style(method))
+        for place, method in enumerate(methods):
+            cells = comparison[(comparison["metric"] == metric) & (comparison["method"] == method)]
+            offset = 0.6 * ((place + 0.5) / len(methods) - 0.5)
+            heights = datasets.get_indexer(cells["dataset"]) + offset
+            ax.plot(cells["distance"], heights, "o", **_style(method))
         ax.set(title=plain(title), ylim=(len(datasets) - 0.5, -0.5))
-        ax.set_yticks(range(len(datasets)), datasets.map(plain))
+        ax.set_yticks(range(len(datasets)), list(map(plain, datasets)))
     figure.supxlabel("our mean minus the paper's, in half-widths of its band", size="medium")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
-    return list(axes)
+    return list(axes[0])
 
 
 def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any]) -> Any:
@@ -248,16 +248,16 @@ def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any])
     side = min(1.9, 10 / len(columns))
     size = (side * len(columns) + 0.5, 0.8 * side * len(rows) + 0.4)
     _, axes = plt.subplots(len(rows), len(columns), figsize=size, squeeze=False)
-    plt.setp(axes, xticks=[], yticks=[], frame_on=False)
     for line, (label, row) in zip(axes, rows.items()):
         line[0].set_ylabel(plain(label), size="small")
-        for column, image in row.items():
-            place = columns.index(column)
-            low, high = ranges.get(column) or np.percentile(np.asarray(image), [1, 99])
-            line[place].imshow(
-                image, "viridis" if column in ranges else "magma", vmin=low, vmax=high
-            )
-            axes[0, place].set_title(plain(column), size="small")
+        for ax, column in zip(line, columns):
+            if column in row:
+                low, high = ranges.get(column) or np.percentile(np.asarray(row[column]), [1, 99])
+                colours = "viridis" if column in ranges else "magma"
+                ax.imshow(row[column], colours, vmin=low, vmax=high)
+            ax.set(xticks=[], yticks=[], frame_on=False)
+    for ax, column in zip(axes[0], columns):
+        ax.set_title(plain(column), size="small")
     return axes
 
 
@@ -269,17 +269,19 @@ def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
     figure, (curves, boxes, bars) = plt.subplots(1, 3, figsize=(10, 3.4))
     for place, (method, sets) in enumerate(scores.items()):
         colour = COLOURS.get(method, f"C{place}")
+        lines = [{"color": colour, "linestyle": dashes} for dashes in ("-", "--")]
+        labels = [_legend_label(method), None]
         outliers = {"markersize": 2, "markeredgecolor": colour}
-        edges = np.histogram_bin_edges(np.concatenate([*sets.values()]), 30)
-        bars.clear()  # so that the last method's histogram stays
-        for number, (name, values) in enumerate(sets.items()):
-            line: Any = {"color": colour, "linestyle": "--" if number else "-"}
-            curves.ecdf(values, label=None if number else _legend_label(method), **line)
+        for number, values in enumerate(sets.values()):
+            line = lines[number > 0]
+            curves.ecdf(values, label=labels[number > 0], **line)
             strokes = dict.fromkeys(["boxprops", "whiskerprops", "capprops", "medianprops"], line)
             position = place + 0.36 * number - 0.18
             boxes.boxplot(values, positions=[position], widths=0.3, flierprops=outliers, **strokes)
-            outline = line | {"label": _legend_label(name), "linewidth": 1.5}
-            bars.hist(values, edges, density=True, histtype="step", **outline)
+    edges = np.histogram_bin_edges(np.concatenate(list(sets.values())), 30).tolist()
+    for number, (name, values) in enumerate(sets.items()):
+        style = lines[number > 0] | {"label": _legend_label(name), "linewidth": 1.5}
+        bars.hist(values, edges, density=True, histtype="step", **style)
     names = [_legend_label(method).replace(" ", "\n") for method in scores]
     label = plain(label)
     curves.set(xlabel=label, ylabel="share of images below")

@@ -2,11 +2,11 @@
 
 import sys
 
-from .files import IMAGE_SOURCES, PACKED_SOURCES, SOURCES, MissingDataError, fetch
+from .files import EVERY_SOURCE, MissingDataError, fetch
 
 if __name__ == "__main__":
     try:
-        for name in SOURCES | IMAGE_SOURCES | PACKED_SOURCES:
+        for name in EVERY_SOURCE:
             print(fetch(name))
     except MissingDataError as error:
         sys.exit(str(error))

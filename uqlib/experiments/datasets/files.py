@@ -5,8 +5,10 @@ import io
 import os
 import zipfile
 import zlib
+from collections import ChainMap
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pooch
 
@@ -86,7 +88,7 @@ IMAGE_SOURCES = {
         None,
     ),
 }
-#: An archive whose reader checks the one file inside, so that any packing of it serves.
+#: Archives whose reader checks the one file inside, so that any packing of it serves.
 PACKED_SOURCES = {
     "uci/household_full.zip": (
         "https://archive.ics.uci.edu/static/public/235/"
@@ -94,7 +96,10 @@ PACKED_SOURCES = {
         None,
     ),
 }
-_PACKED_CHECKSUM = "4259c9d7ece5dbee9ab8d53682baac68d791c864f0f64a52b4043cb3b90894b7"
+_CONTENT_CHECKSUMS = {
+    "uci/household_full.zip": "4259c9d7ece5dbee9ab8d53682baac68d791c864f0f64a52b4043cb3b90894b7"
+}
+EVERY_SOURCE: ChainMap[str, Any] = ChainMap(PACKED_SOURCES, IMAGE_SOURCES, SOURCES)
 
 
 class MissingDataError(FileNotFoundError):
@@ -112,7 +117,7 @@ def fetch(name: str) -> Path:
     name
         Its path within the folder of data, such as ``"depth/nyu_test_ids.txt"``.
     """
-    url, checksum = (SOURCES | IMAGE_SOURCES | PACKED_SOURCES)[name]
+    url, checksum = EVERY_SOURCE[name]
     folder = os.environ.get("UQLIB_DATA")
     if folder and (local := Path(folder).expanduser() / name).is_file():
         if name in SOURCES and pooch.file_hash(str(local)) != checksum:
@@ -135,10 +140,10 @@ def fetch(name: str) -> Path:
 
 
 def unpacked(name: str) -> io.BytesIO:
-    """The one file in the archive of ``PACKED_SOURCES``, with its checksum verified."""
+    """The one file in an archive of ``PACKED_SOURCES``, with its checksum verified."""
     with suppress(zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path := fetch(name)) as archive:
         for content in map(archive.read, archive.namelist()):
-            if hashlib.sha256(content).hexdigest() == _PACKED_CHECKSUM:
+            if hashlib.sha256(content).hexdigest() == _CONTENT_CHECKSUMS[name]:
                 return io.BytesIO(content)
     raise ValueError(
         f"{path} does not hold the published file. Replace it with {PACKED_SOURCES[name][0]}."

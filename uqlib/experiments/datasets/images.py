@@ -23,6 +23,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,19 +80,23 @@ def _image_files(folder: Any) -> Iterator[Any]:
             yield entry
 
 
-def _listing(path: str | os.PathLike, within: str) -> list[Any]:
+@contextmanager
+def _listing(path: str | os.PathLike, within: str) -> Iterator[list[Any]]:
     """The image files of a folder or zip, by name. If some are in ``within``, only those."""
     folder: Any = Path(path)
-    if zipfile.is_zipfile(path):
-        folder = zipfile.Path(folder)
-    elif folder.is_file():
-        raise ValueError(f"{path} is not a zip file, or is truncated. Get it again, or unpack it.")
-    elif not folder.exists():
+    if not folder.exists():
         raise FileNotFoundError(f"{path} does not exist. Give a folder or a zip of images.")
-    listed = sorted(_image_files(folder), key=str)
-    if not listed:
-        raise ValueError(f"{path} holds no .jpg or .png images. Check the path.")
-    return [file for file in listed if f"/{within}/" in str(file).replace("\\", "/")] or listed
+    with ExitStack() as open_files:
+        if zipfile.is_zipfile(path):
+            folder = zipfile.Path(open_files.enter_context(zipfile.ZipFile(path)))
+        elif folder.is_file():
+            raise ValueError(
+                f"{path} is not a zip file, or is truncated. Get it again, or unpack it."
+            )
+        listed = sorted(_image_files(folder), key=str)
+        if not listed:
+            raise ValueError(f"{path} holds no .jpg or .png images. Check the path.")
+        yield [file for file in listed if f"/{within}/" in str(file).replace("\\", "/")] or listed
 
 
 def _decode(file: Any, depth: bool) -> Array:
@@ -150,13 +155,13 @@ def read_images(
     point, and the disparity is min(32/value, 1). Without it, every image is a photo.
     """
     names, photos, maps = [], [], []
-    listed = _listing(path, within)
-    for photo_file, map_file in _pairs(listed) if depth else [(file, None) for file in listed]:
-        names.append(Path(photo_file.name).stem)
-        photo = _decode(photo_file, depth=False)
-        photos.append(_resized(photo, size, border))
-        if depth:
-            maps.append(_resized(_read_disparity(map_file, photo), size, border))
+    with _listing(path, within) as listed:
+        for photo_file, map_file in _pairs(listed) if depth else [(file, None) for file in listed]:
+            names.append(os.path.splitext(photo_file.name)[0])
+            photo = _decode(photo_file, depth=False)
+            photos.append(_resized(photo, size, border))
+            if depth:
+                maps.append(_resized(_read_disparity(map_file, photo), size, border))
     return Images(np.array(names), np.stack(photos), np.stack(maps) if depth else None)
 
 
