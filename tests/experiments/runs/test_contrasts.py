@@ -21,3 +21,9 @@ def test_a_contrast_is_clear_when_the_paired_t_test_is(seed):
 def test_spreads_show_two_digits_of_the_deviation():
     table = pd.DataFrame({"method": [*"aab"], "rmse": [1.0, 1.1, 2.3456]})
     assert runs.spreads(table, {"rmse": "RMSE"}).RMSE.tolist() == ["1.050 ± 0.071", "2.35"]
+
+
+def test_one_shared_seed_is_refused():
+    table = pd.DataFrame({"method": ["a", "b"], "seed": 0, "rmse": [1.0, 2.0]})
+    with pytest.raises(ValueError, match="two or more runs"):
+        runs.contrast(table, "rmse", "a")

@@ -28,14 +28,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .claims import difference, lead
+from .claims import Estimate, difference, lead
+
+
+def _with_interval(gap: Estimate) -> Estimate:
+    if np.isnan(gap.high):
+        raise ValueError("A paired difference needs two or more runs, in the same order for both.")
+    return gap
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
     """The mean of first − second over paired runs, and the half-width of its 95% t-interval."""
-    gap = difference(np.asarray(first), np.asarray(second))
-    if np.isnan(gap.high):
-        raise ValueError("A paired difference needs two or more runs, in the same order for both.")
+    gap = _with_interval(difference(np.asarray(first), np.asarray(second)))
     return gap.mean, gap.high - gap.mean
 
 
@@ -52,7 +56,7 @@ def contrast(runs: pd.DataFrame, metric: str, method: str) -> pd.Series:
     scored, words = runs.dropna(subset=metric), {}
     for other in runs["method"].unique():
         if other != method:
-            gap = lead(scored, metric, method, other)
+            gap = _with_interval(lead(scored, metric, method, other))
             words[other] = "better" if gap.low > 0 else "worse" if gap.high < 0 else "unclear"
     return pd.Series(words)
 
