@@ -45,7 +45,7 @@ if PROFILE == "quick":
     print("A quick trial: the text and captions describe the published runs.")
 print("profile:", lab.profile)"""
 #: What CHOICE replaces: from the comment above the choice to the line that prints the profile.
-OLD_CHOICE = re.compile(r'(?ms)^# (How to run|"quick").*?^print\("profile:", lab\.profile\)')
+OLD_CHOICE = re.compile(r'(?ms)^# How to run.*?^print\("profile:", lab\.profile\)')
 LINKS = runpy.run_path(str(Path(__file__).with_name("book_links.py")))
 #: The chapters whose training is large enough to gain from a GPU, and so ask Colab for one.
 ON_GPU = "deqr/(table.|depth|pretrained)|rba/.*"

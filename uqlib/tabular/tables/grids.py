@@ -60,7 +60,8 @@ def read_grid(path: Path, sheet: Any, encoding: str | None) -> tuple[pd.DataFram
 
 def _encoding(path: Path) -> str:
     ranked = charset_normalizer.from_path(path, threshold=1.0, cp_isolation=_ENCODINGS)
-    match = min(ranked, key=lambda match: match.encoding != "utf_8", default=None)  # no accident
+    # Other encodings almost never make valid UTF-8 by accident, so that one goes first.
+    match = min(ranked, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         raise ValueError("This is neither an Excel file nor text. Save it as CSV or .xlsx.")
     if not match.encoding.startswith(("ascii", "utf", "cp1252")):
