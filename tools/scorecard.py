@@ -9,7 +9,7 @@ import nbformat
 import pandas as pd
 
 from uqlib import runs
-from uqlib.runs.display import SIGNS, as_text
+from uqlib.runs.display import SIGNS, agreement_sentence, as_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "book" / "scorecard.md"
@@ -145,7 +145,8 @@ def numbers_section(name: str, judged: pd.DataFrame) -> list[str]:
     for item in sorted(set(judged["item"]), key=in_order):
         rows = judged[judged["item"] == item]
         table = runs.agreement_table(rows)
-        blocks.append(f":::{{dropdown}} {as_text(item)}: {runs.tally(rows)}\n{table}\n:::\n")
+        title = f"{as_text(item)}: {agreement_sentence(rows)}"
+        blocks.append(f":::{{dropdown}} {title}\n{table}\n:::\n")
     return blocks
 
 

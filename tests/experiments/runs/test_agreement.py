@@ -5,6 +5,7 @@ from scipy import stats
 
 from uqlib import runs
 from uqlib.runs.agreement import gap_to_runs, margin
+from uqlib.runs.display import agreement_sentence
 
 
 def verdict(paper, item, dataset, method, **score):
@@ -64,6 +65,9 @@ def test_a_count_must_be_exact():
     cell = "deqr", "Table 4", "nyu_depth", "dropout"
     assert verdict(*cell, parameters=[7846756]) == "agrees"
     assert verdict(*cell, parameters=[7846757]) == "differs"
+    ours = pd.DataFrame({"dataset": "nyu_depth", "method": "dropout", "parameters": [7846757]})
+    table = runs.agreement_table(runs.judge(ours, "deqr", "Table 4"))
+    assert table.endswith("| 7,846,756 | 7,846,757 | 1 | must be equal | differs |")
 
 
 def test_the_authors_runs_give_the_printed_means_and_see_past_the_rounding():
@@ -95,8 +99,12 @@ def test_reasons_and_missing_values():
     ours = pd.DataFrame({"dataset": "energy", "method": "rba", "r2": [0.5, 0.51], "ece": 0.1})
     judged = runs.judge(ours, "rba", "Fig. 2", {"ece": "another <b>definition"})
     assert runs.tally(judged) == "1 differs, 1 not comparable"
-    assert runs.agreement_table(judged).endswith(r"Not comparable: another \<b>definition.")
-    assert runs.tally(runs.judge(ours, "rba", "Fig. 2", "other data")) == "2 not comparable"
+    assert agreement_sentence(judged) == "1 number differs from ours and 1 is not comparable"
+    note = r"Why the numbers for ECE are not comparable: another \<b>definition."
+    assert runs.agreement_table(judged).endswith(note)
+    judged = runs.judge(ours, "rba", "Fig. 2", "other data")
+    assert agreement_sentence(judged) == "2 numbers are not comparable"
+    assert "Why the numbers for R² and ECE are not" in runs.agreement_table(judged)
     with pytest.raises(ValueError, match="finite"):
         runs.judge(ours.assign(r2=[0.5, np.nan]), "rba", "Fig. 2")
     with pytest.raises(ValueError, match="No run matches"):

@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +14,20 @@ from .claims import VERDICTS, Estimate
 
 #: A sign for each verdict, so that none depends on colour.
 SIGNS = dict(zip(VERDICTS, "✓✗?–"))
+#: Each verdict on a paper's numbers, as said of one number and of several.
+_PREDICATES = {
+    "agrees": ("agrees with ours", "agree with ours"),
+    "differs": ("differs from ours", "differ from ours"),
+    "undecided": ("is undecided", "are undecided"),
+    "not comparable": ("is not comparable", "are not comparable"),
+}
 _SCORES = {
     "ald_nll": "NLL",
     "bdl": "Bayesian MLP",
     "cv_coefficient": "variation over folds",
     "gp": "Gaussian process",
     "morans_i": "Moran's I",
-    "morans_z": "z of Moran's I",
+    "morans_z": "z-score of Moran's I",
     "picp": "coverage",
     "r2": "R²",
     "relative_inference_time": "relative time",
@@ -53,6 +60,26 @@ def as_text(value: object) -> str:
     line = one_line(value)
     special = r"[\\`*<|$~]|&(?=#?\w+;)|(?<=\])[(\[]|(?<![^\W_])_|_(?![^\W_])"
     return line if isinstance(value, Markup) else re.sub(special, r"\\\g<0>", line)
+
+
+def listed(words: Sequence[str]) -> str:
+    """Words or phrases as "a, b and c"."""
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def agreement_sentence(judged: pd.DataFrame) -> str:
+    """How many of a paper's numbers have each verdict of :func:`judge`, in words.
+
+    >>> agreement_sentence(pd.DataFrame({"verdict": ["agrees", "undecided", "undecided"]}))
+    '1 number agrees with ours and 2 are undecided'
+    """
+    counts = judged["verdict"].str.partition(":")[0].value_counts()
+    phrases: list[str] = []
+    for verdict, (singular, plural) in _PREDICATES.items():
+        if count := counts.get(verdict):
+            noun, predicate = ("number", singular) if count == 1 else ("numbers", plural)
+            phrases.append(f"{count} {predicate}" if phrases else f"{count} {noun} {predicate}")
+    return listed(phrases)
 
 
 def say(text: str) -> None:
@@ -118,9 +145,17 @@ def _agreement_cells(row: Mapping) -> list[str]:
         theirs.replace("-", "−"),
         f"{row['mean']:{spec}}".replace("-", "−"),
         f"{gap:+{spec}}" if margin else f"{gap.mean:{spec}}",
-        f"{margin:{spec}}",
+        f"{margin:{spec}}" if margin else "must be equal",
         row["verdict"].partition(":")[0],
     ]
+
+
+def _not_comparable_notes(judged: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each reason why numbers are not comparable, which names their scores."""
+    reasons = judged["verdict"].str.partition(": ")[2].to_numpy()
+    for reason in filter(None, dict.fromkeys(reasons)):
+        scores = listed([_label(name) for name in judged["metric"][reasons == reason].unique()])
+        yield as_text(f"Why the numbers for {scores} are not comparable: {reason}.")
 
 
 def agreement_table(judged: pd.DataFrame) -> str:
@@ -138,10 +173,8 @@ def agreement_table(judged: pd.DataFrame) -> str:
         [", ".join(_label(row[key]) for key in keys), *_agreement_cells(row)]
         for row in judged.astype({"low": float, "high": float}).to_dict("records")
     ]
-    reasons = judged["verdict"].str.partition(": ")[2]
-    notes = [f"\n\nNot comparable: {as_text(reason)}." for reason in reasons.unique() if reason]
     header = ["", "paper", "ours", "ours − paper", "margin", "verdict"]
-    return markdown_table(header, rows) + "".join(notes)
+    return "\n\n".join([markdown_table(header, rows), *_not_comparable_notes(judged)])
 
 
 @dataclass(frozen=True)
