@@ -1,7 +1,9 @@
 """Prediction intervals for regression, with aleatoric and epistemic uncertainty.
 
-The two papers' losses, layers and metrics load at once. The estimators and the book's tools need
-pandas and scikit-learn, so they load when they are first used.
+Start with :class:`IntervalRegressor`, and check it on test rows with :func:`evaluate`.
+
+``import uqlib`` loads the two papers' losses, layers and metrics. The estimators and the book's
+tools need pandas and scikit-learn, so they are loaded only when you first use them.
 """
 
 from importlib.metadata import version

@@ -1,8 +1,9 @@
-"""Elementwise losses on tensors. Equation numbers are the DEQR paper's.
+"""The papers' losses, on PyTorch tensors. Equation numbers are the DEQR paper's.
 
-Nothing is reduced, and arguments broadcast: give ``y`` a last axis of length one to score it
-at several levels. A positive parameter that has underflowed to zero still gives a finite loss
-and gradient; a negative one is a mistake, and is not repaired.
+Each function returns a loss for every element, so take the mean yourself. The arguments broadcast:
+to score ``y`` at several quantile levels, give it a last axis of length one. A parameter that
+should be positive and has underflowed to zero still gives a finite loss and gradient. A negative
+one is not corrected.
 
 Every loss is computed and returned in at least float32. Where a target is missing (NaN or
 infinite), the loss is NaN and passes no gradient, so ``loss[y.isfinite()].mean()`` trains on the
@@ -21,15 +22,16 @@ mu
 sigma
     The scale σ, above 0.
 gamma
-    The prior's centre γ.
+    The centre γ of the normal-inverse-gamma prior, which is the prediction.
 nu
     The evidence ν > 0 for that centre.
 alpha
-    The shape α > 1 of the prior on the noise.
+    The shape α > 1 of the inverse gamma prior on the noise.
 beta
     The scale β > 0 of that prior.
 form
-    ``"exact"``, or ``"published"`` for the likelihood that the authors use.
+    ``"exact"`` for the likelihood that follows from the paper's model, or ``"published"`` for the
+    one that the authors' program uses.
 """
 
 import math
@@ -92,14 +94,17 @@ def _positive(value: Tensor) -> Tensor:
 
 
 def check_rows(*shapes: tuple[int, ...], strict: bool = False) -> None:
-    """Refuse shapes that hold the same rows on different axes, as (n,) and (n, 1) do.
+    """Raise an error if broadcasting would pair every row with every other.
+
+    That is what happens to the shapes (n,) and (n, 1), which broadcast to (n, n).
 
     Parameters
     ----------
     shapes
-        Those of the tensors that are about to broadcast.
+        The shapes of the tensors that are about to be broadcast together.
     strict
-        If false, shapes with equally many axes are taken to be meant as they are.
+        Whether to check shapes that have the same number of axes too, such as (1, n) and (n, 1). By
+        default those are taken to be intended.
     """
     if not strict and len({len(shape) for shape in shapes}) == 1:
         return
@@ -136,7 +141,9 @@ def tilt(error: Any, q: Any) -> Any:
 
 
 def mixture_constants(q: Level) -> tuple[Level, Level]:
-    """τ = (1 − 2q) / (q(1 − q)) and ω = 2 / (q(1 − q)), of Eq. 4.
+    """The constants τ and ω that write an asymmetric Laplace as a mixture of Gaussians (Eq. 4).
+
+    They are τ = (1 − 2q) / (q(1 − q)) and ω = 2 / (q(1 − q)).
 
     >>> mixture_constants(0.5)
     (0.0, 8.0)
@@ -148,7 +155,9 @@ def mixture_constants(q: Level) -> tuple[Level, Level]:
 
 @_guarded
 def tilted(y: Tensor, prediction: Tensor, q: Level) -> Tensor:
-    """The tilted (pinball) loss max(q e, (q − 1) e), with e = y − prediction (Eq. 2).
+    """The tilted, or pinball, loss, whose mean is least at the q-quantile (Eq. 2).
+
+    It is ρ_q(e) = max(q e, (q − 1) e), where e = y − prediction.
 
     >>> tilted(torch.tensor([1.0, -1.0]), torch.zeros(2), 0.9)
     tensor([0.9000, 0.1000])
@@ -158,14 +167,20 @@ def tilted(y: Tensor, prediction: Tensor, q: Level) -> Tensor:
 
 @_guarded
 def asymmetric_laplace_nll(y: Tensor, mu: Tensor, sigma: Tensor, q: Level) -> Tensor:
-    """−log of q(1 − q)/σ · exp(−ρ_q((y − μ)/σ)) (Eq. 3)."""
+    """The negative log-likelihood of an asymmetric Laplace distribution (Eq. 3).
+
+    Its density is q(1 − q)/σ · exp(−ρ_q((y − μ)/σ)), where ρ_q is the tilted loss.
+    """
     sigma = _positive(sigma)
     return tilt(_residual(y, mu, sigma), q) / sigma + torch.log(sigma / (q * (1 - q)))
 
 
 @_guarded
 def gaussian_nll(y: Tensor, mu: Tensor, sigma: Tensor) -> Tensor:
-    """−log N(y; μ, σ²), constant included. σ is a standard deviation."""
+    """The negative log-likelihood of a Gaussian with mean μ and standard deviation σ.
+
+    It includes the constant, log(2π)/2.
+    """
     sigma = _positive(sigma)
     z = _residual(y, mu, sigma) / sigma
     return torch.addcmul(sigma.log() + 0.5 * math.log(2 * math.pi), z, z, value=0.5)
@@ -182,9 +197,10 @@ def _student_nll(error: Tensor, width: Tensor, alpha: Tensor) -> Tensor:
 
 @_guarded
 def evidential_nll(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
-    """The Gaussian evidential NLL of Amini et al. (2020).
+    """The negative log-likelihood of Gaussian evidential regression (Amini et al. 2020).
 
-    It is a Student-t's, with location γ, scale² β(1 + ν)/(να) and 2α degrees of freedom.
+    It is that of a Student-t with location γ, squared scale β(1 + ν)/(να) and 2α degrees of
+    freedom.
     """
     width = 2 * _positive(beta) * (1 + _positive(nu).reciprocal())
     return _student_nll(_residual(y, gamma, nu, alpha, beta), width, alpha)
@@ -192,7 +208,7 @@ def evidential_nll(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Te
 
 @_guarded
 def evidential_regularizer(y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor) -> Tensor:
-    """The error times the evidence, abs(y − γ) · (2ν + α) (Amini et al. 2020)."""
+    """Amini et al.'s (2020) penalty on confident errors: abs(y − γ) times the evidence 2ν + α."""
     return _residual(y, gamma, nu, alpha).abs() * (2 * nu + alpha)
 
 
@@ -206,11 +222,11 @@ def evidential_quantile_nll(
     q: Level,
     form: Form = "exact",
 ) -> Tensor:
-    """The NLL of evidential quantile regression (Eq. 9, corrected).
+    """The negative log-likelihood of evidential quantile regression (Eq. 9, corrected).
 
-    With z = β/(α − 1), the marginal of Eq. 7 is a Student-t with location γ + τz, scale²
-    β(1 + ωνz)/(να) and 2α degrees of freedom. ``form="published"`` doubles that squared scale,
-    as Eq. 8 and the authors' program do.
+    Let z = β/(α − 1), and take τ and ω from :func:`mixture_constants`. The marginal likelihood of
+    Eq. 7 is then a Student-t with location γ + τz, squared scale β(1 + ωνz)/(να) and 2α degrees of
+    freedom. ``form="published"`` doubles that squared scale, as Eq. 8 and the authors' program do.
 
     >>> point = torch.tensor([-4.0, 0.3, 1.7, 2.5, 0.8])  # y, γ, ν, α, β
     >>> evidential_quantile_nll(*point, q=0.9).neg().exp()
@@ -229,6 +245,9 @@ def evidential_quantile_nll(
 def evidential_quantile_regularizer(
     y: Tensor, gamma: Tensor, nu: Tensor, alpha: Tensor, beta: Tensor, q: Level
 ) -> Tensor:
-    """The tilted loss times the evidence, ρ_q(y − γ) · (2ν + α + 1/β) (Eq. 12 and 13)."""
+    """DEQR's penalty on confident errors: the tilted loss times the evidence (Eq. 12 and 13).
+
+    It is ρ_q(y − γ) · (2ν + α + 1/β).
+    """
     error = _residual(y, gamma, nu, alpha, beta)
     return tilt(error, q) * (2 * nu + alpha + _positive(beta).reciprocal())

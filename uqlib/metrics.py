@@ -1,16 +1,17 @@
-"""Scores for predictions, intervals and distributions. Equation numbers are the RBA paper's.
+"""Scores for point predictions, prediction intervals and predictive distributions.
 
-Each takes the targets first, and returns the mean over rows. RMSE, MAE, R² and AUROC are
-scikit-learn's. A missing value is refused, and so is one that a masked array hides.
+Most take the true targets first, and return a mean over the n rows. RMSE, MAE, R² and AUROC are
+scikit-learn's. A missing value raises an error, and so does a value that a masked array hides.
+Equation numbers are the RBA paper's.
 
 Parameters
 ----------
 y
     The true targets, (n,).
 interval
-    Each row's lower and upper end, (n, 2), as ``predict_interval`` gives them.
+    The lower and upper end of each row's prediction interval, (n, 2), as from ``predict_interval``.
 coverage
-    The share of targets that an interval promises to cover, such as 0.9.
+    The share of targets that a prediction interval promises to contain, such as 0.9.
 distribution
     What ``predict_distribution`` gives for the same rows.
 q
@@ -24,7 +25,7 @@ sigma
 errors
     Each row's target minus its prediction, (n,).
 uncertainty
-    Any measure of uncertainty, (n,). Only its order counts.
+    Any measure of each row's uncertainty, (n,). Only the way that it ranks the rows matters.
 n
     The number of test rows.
 """
@@ -84,7 +85,7 @@ def _array(
     if array.shape != shape or not array.size:
         raise ValueError(
             f"{name} has shape {array.shape}, where {shape} is needed, with at least one row. "
-            "Score one target at a time."
+            "Give every argument the same rows, and score one target at a time."
         )
     is_bad = ~np.isfinite(array) if finite else np.isnan(array)
     if is_bad.any():
@@ -113,7 +114,7 @@ def _summed_over_levels(loss: Callable, y: ArrayLike, q: ArrayLike, **outputs: A
 
 
 def tilted_loss(y: ArrayLike, quantiles: ArrayLike, q: ArrayLike) -> float:
-    """The pinball loss of ``quantiles``, (n, levels), **summed** over the levels ``q``.
+    """The tilted (pinball) loss, averaged over the rows and **summed** over the levels ``q``.
 
     >>> tilted_loss([0.0], [[-1.0, 3.0]], [0.25, 0.75])
     1.0
@@ -129,7 +130,10 @@ def ald_nll(y: ArrayLike, mu: ArrayLike, sigma: ArrayLike, q: ArrayLike) -> floa
 
 
 def picp(y: ArrayLike, interval: ArrayLike) -> float:
-    """The share of targets inside their interval, ends included (Eq. 87). An end may be infinite.
+    """The coverage: the share of targets inside their prediction interval (Eq. 87).
+
+    PICP stands for prediction interval coverage probability. A target on an end counts as inside,
+    and an end may be infinite.
 
     >>> picp([1.0, 5.0], [[0.0, 1.0], [0.0, 1.0]])
     0.5
@@ -140,7 +144,10 @@ def picp(y: ArrayLike, interval: ArrayLike) -> float:
 
 
 def pinaw(y: ArrayLike, interval: ArrayLike) -> float:
-    """The mean width over the range of these targets, max y − min y (Eq. 88)."""
+    """The intervals' mean width, divided by the range of the targets, max y − min y (Eq. 88).
+
+    PINAW stands for prediction interval normalised average width.
+    """
     y, interval = _targets_and_interval(y, interval)
     if not np.ptp(y):
         raise ValueError("PINAW divides by the range of y, which is 0. Report the width instead.")
@@ -155,7 +162,10 @@ def interval_scores(y: Array, interval: Array, coverage: float) -> Array:
 
 
 def interval_score(y: ArrayLike, interval: ArrayLike, coverage: float) -> float:
-    """The width, plus 2/(1 − coverage) times the distance of a target outside. Lower is better."""
+    """The interval's width plus a penalty for a miss, in the target's unit. Lower is better.
+
+    The penalty is 2/(1 − coverage) times the distance by which the target lies outside.
+    """
     return float(interval_scores(*_targets_and_interval(y, interval), coverage).mean())
 
 
@@ -164,10 +174,12 @@ def _targets(y: ArrayLike, distribution: Predictive) -> Array:
 
 
 def calibration_curve(y: ArrayLike, distribution: Predictive) -> tuple[Array, Array]:
-    """100 coverages from 0 to 1, and the share of targets inside each central interval.
+    """100 promised coverages from 0 to 1, and the coverage that is observed at each.
 
-    A target on a point mass is spread evenly over the levels from F(y−) to F(y), and counts by the
-    part of them that is inside (Czado, Gneiting and Held 2009).
+    A calibrated model's two arrays are equal, apart from chance. A target that lies on a point mass
+    could be at any level from the bottom of that jump in the distribution function to its top. So
+    it counts by the share of those levels that is inside the central interval (Czado, Gneiting and
+    Held 2009).
     """
     y = _targets(y, distribution)
     nominal = np.linspace(0, 1, 100)
@@ -182,24 +194,29 @@ def calibration_curve(y: ArrayLike, distribution: Predictive) -> tuple[Array, Ar
 
 
 def ece(y: ArrayLike, distribution: Predictive) -> float:
-    """The mean gap of :func:`calibration_curve` from the diagonal (our Eq. 89).
+    """The expected calibration error: the mean gap between promised and observed coverage.
 
-    Read it beside :func:`ece_floor`, since chance alone keeps it above 0.
+    This is our reading of Eq. 89, on the points of :func:`calibration_curve`. Lower is better.
+    Chance alone keeps it above 0, so compare it with :func:`ece_floor`.
     """
     nominal, observed = calibration_curve(y, distribution)
     return float(np.abs(nominal - observed).mean())
 
 
 def ece_floor(n: int) -> tuple[float, float]:
-    """A calibrated model's ECE on n rows: its mean, and the value that 95% of samples are under."""
+    """The ECE that a perfectly calibrated model gets by chance on n test rows.
+
+    It returns the mean of that ECE, and the value that it stays under 95% of the time.
+    """
     # The gap is a Brownian bridge over √n, and these are of the area under its absolute value.
     return 0.31 / n**0.5, 0.57 / n**0.5
 
 
 def crps(y: ArrayLike, distribution: Predictive | ArrayLike) -> float:
-    """∫ (F(t) − 1{t ≥ y})² dt, in the target's unit (Eq. 90).
+    """The continuous ranked probability score, in the target's unit (Eq. 90). Lower is better.
 
-    ``distribution`` is a predictive distribution, or samples (n, draws) for their empirical one.
+    It scores the whole distribution function F, as ∫ (F(t) − 1{t ≥ y})² dt. In place of a
+    distribution you may give samples from it, of shape (n, draws).
     """
     if isinstance(distribution, Predictive):
         return float(distribution.crps(_targets(y, distribution)).mean())
@@ -210,10 +227,12 @@ def crps(y: ArrayLike, distribution: Predictive | ArrayLike) -> float:
 
 
 def sparsification(errors: ArrayLike, uncertainty: ArrayLike) -> tuple[Array, Array, Array]:
-    """The share of rows dropped, and the mean absolute error left, relative to that of all rows.
+    """How the mean absolute error falls as the most uncertain rows are dropped.
 
-    The first curve drops the most uncertain rows first, and the second, the oracle, the largest
-    errors. Rows of equal uncertainty share their mean error, so their order does not matter.
+    It returns three arrays: the share of rows dropped; the error that is left when the most
+    uncertain rows go first; and the best possible error, when the largest errors go first. Both
+    errors are relative to that of all rows. Rows of equal uncertainty share their mean error, so
+    their order does not matter.
     """
     errors = np.abs(_array("errors", errors))
     _, ranks = np.unique(_array("uncertainty", uncertainty, errors.shape), return_inverse=True)
@@ -225,16 +244,20 @@ def sparsification(errors: ArrayLike, uncertainty: ArrayLike) -> tuple[Array, Ar
 
 
 def ause(errors: ArrayLike, uncertainty: ArrayLike) -> float:
-    """The area between the curves of :func:`sparsification` (Ilg et al. 2018; our Eq. 91).
+    """The area under the sparsification error (Ilg et al. 2018). Lower is better.
 
-    It is 0 when the uncertainty ranks the errors perfectly.
+    This is our reading of Eq. 91: the area between the two curves of :func:`sparsification`. It is
+    0 when the uncertainty ranks the errors perfectly.
     """
     _, model, oracle = sparsification(errors, uncertainty)
     return float(np.mean(model - oracle))
 
 
 def summary(y: ArrayLike, distribution: Predictive, coverage: float = 0.9) -> dict[str, float]:
-    """The usual scores of one target's distribution, by name. Intervals have ``coverage``."""
+    """A dict of the usual scores, for a distribution of one target.
+
+    The keys are rmse, mae, r2, picp, pinaw, interval_score, crps, ece and ause.
+    """
     y, interval = _array("y", y), distribution.interval(coverage)
     width = pinaw(y, interval)  # this refuses a constant y, which has no R² either
     errors = y - distribution.prediction
@@ -253,7 +276,10 @@ def summary(y: ArrayLike, distribution: Predictive, coverage: float = 0.9) -> di
 
 
 def edge_correlation(maps: ArrayLike, images: ArrayLike) -> float:
-    """Spearman's correlation of each map with the size of its image's gradient, averaged.
+    """How closely maps, such as of uncertainty, follow the edges of their images.
+
+    It is Spearman's correlation between a map and the magnitude of its image's gradient, averaged
+    over the images.
 
     Parameters
     ----------
@@ -274,24 +300,28 @@ def edge_correlation(maps: ArrayLike, images: ArrayLike) -> float:
 
 
 class Moran(NamedTuple):
-    """Spatial autocorrelation."""
+    """The result of :func:`morans_i`."""
 
-    i: float  #: the global statistic
-    z: float  #: its z-score under normality, about the null mean −1/(n − 1)
-    local: Array  #: each row's statistic; their mean is ``i``
+    i: float  #: Moran's I over all the points
+    #: How many standard errors ``i`` lies above −1/(n − 1), which is its mean for independent
+    #: Gaussian values.
+    z: float
+    local: Array  #: each point's own statistic; their mean is ``i``
 
 
 def morans_i(values: ArrayLike, coordinates: ArrayLike, k: int = 12) -> Moran:
-    """Moran's I: how much neighbours' values agree.
+    """Moran's I, a measure of spatial autocorrelation: how alike nearby points' values are.
+
+    It is near 0 if the values have no spatial pattern, and near 1 if neighbours agree closely.
 
     Parameters
     ----------
     values
-        One for each point, such as its residual.
+        A value for each point, such as its residual.
     coordinates
-        The points' places, (n, dimensions).
+        The points' positions, (n, dimensions).
     k
-        How many nearest neighbours share a point's weight equally.
+        How many nearest neighbours each point is compared with. They count equally.
     """
     values = _array("values", values)
     n = len(values)

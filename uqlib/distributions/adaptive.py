@@ -1,4 +1,4 @@
-"""Calibration that follows a drifting world, one observed row at a time."""
+"""Calibration that adapts to drifting data, one observed row at a time."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -29,16 +29,19 @@ def _scores_at(aims: Array, scores: Array) -> Array:
 class Adaptive(Calibrator):
     """Adaptive conformal inference (Gibbs and Candès 2021), at every level, on a rolling window.
 
-    The q-quantile is issued at the score of rank Φ(z) among the latest. After each outcome, z moves
-    by a step times q − 1{the outcome was at or below that quantile}. The steps add up to the net
-    move of z, so while z stays bounded the share of outcomes below it tends to q, for any data.
+    Each quantile level q has an *aim* z, and its quantile is predicted at the Φ(z)-quantile of the
+    latest scores, where Φ is the standard normal distribution function. After each outcome, z moves
+    up in proportion to q if the outcome was above the predicted quantile, and otherwise down in
+    proportion to 1 − q. These moves cancel only when a share q of the outcomes is at or below the
+    quantile. So as long as z stays bounded, that share tends to q, for any data.
 
     Parameters
     ----------
     scores
-        Signed scores, oldest first.
+        The signed scores of the observed rows, oldest first.
     rate
-        The step, in probability. 0 leaves a plain rolling window.
+        How far one outcome moves a level, as a probability. With 0, the calibration is a plain
+        rolling window.
     window
         How many of the latest scores are kept.
     delay
@@ -46,18 +49,19 @@ class Adaptive(Calibrator):
     """
 
     scores: Array
-    aims: Array  #: z, for each default level
-    issued: Array  #: the scores at which those levels were lately issued, oldest first
-    seen: int  #: how many rows have passed
+    aims: Array  #: the aim z of each level in ``LEVELS``
+    issued: Array  #: the scores at which the latest quantiles were predicted, oldest first
+    seen: int  #: how many rows have been observed, including those with a missing outcome
 
     @classmethod
     def start(cls, calibrator: Calibrator | None) -> "Adaptive":
-        """From a model's calibration so far, or from taking the model at its word.
+        """An adaptive calibrator that starts from a model's calibration so far.
 
         Parameters
         ----------
         calibrator
-            Unless it is adaptive already, its scores have no order in time, so they are shuffled.
+            The model's calibrator, or ``None`` to start from the uncalibrated model. Unless it is
+            adaptive already, its scores have no order in time, so they are shuffled.
         """
         if isinstance(calibrator, Adaptive):
             return calibrator
@@ -67,7 +71,11 @@ class Adaptive(Calibrator):
         return cls(shuffled, _NOMINAL, np.empty((0, len(LEVELS))), 0)
 
     def after(self, scores: Array, rate: float, window: int, delay: int) -> "Adaptive":
-        """The calibrator once these outcomes are seen. A NaN only keeps its place in the delay."""
+        """A new calibrator, which has also seen these outcomes.
+
+        A score of NaN is a missing outcome: it counts as a row for ``delay``, and changes nothing
+        else.
+        """
         recent, aims = self.scores, self.aims
         issued, current = deque(self.issued, int(delay) + 1), _scores_at(aims, recent)
         for score in scores:

@@ -1,4 +1,4 @@
-"""What every predictive distribution can answer."""
+"""The methods that every predictive distribution has."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -14,7 +14,8 @@ from ..losses import tilt
 
 Array = NDArray[Any]
 
-#: The default levels: the median, and the ends of the 20% to 99% central intervals.
+#: The default quantile levels: the median, and the ends of central prediction intervals with
+#: coverages from 20% to 99%.
 LEVELS = (
     *(0.005, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5),
     *(0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.975, 0.995),
@@ -27,19 +28,19 @@ _BLOCK = 20
 
 
 class Uncertainty(NamedTuple):
-    """Two standard deviations per row, in the target's unit."""
+    """The two kinds of uncertainty of each row, as standard deviations in the target's unit."""
 
     aleatoric: Array  #: the noise in the target
     epistemic: Array  #: the model's uncertainty about its own prediction
 
 
 def check_levels(levels: ArrayLike, increasing: bool = True) -> Array:
-    """The levels as an array, if they lie strictly between 0 and 1.
+    """The quantile levels as an array. It is an error unless all lie strictly between 0 and 1.
 
     Parameters
     ----------
     increasing
-        Whether they must also be in increasing order, as the levels that a network trains at are.
+        Whether they must also be in increasing order, as they must be to train a network.
     """
     array = np.atleast_1d(np.asarray(levels, dtype=float))
     if array.ndim != 1 or not array.size or not np.all((array > 0) & (array < 1)):
@@ -91,23 +92,25 @@ class _Mean:
 
 
 class Predictive(ABC):
-    """A distribution for each of n rows. With several targets, read (n, targets) for (n,).
+    """The base class of the predictive distributions: one distribution for each of n rows.
 
-    Its ``mean`` is each row's expected value, (n,): what to add up for a total.
+    The attribute ``mean`` is each row's expected value, (n,). Add up the means, and not the
+    medians, to predict a total. With several targets, every shape (n,) below becomes (n, targets).
 
     Parameters
     ----------
     y
-        One number, or a target for each row as (n,) or (n, 1). Other shapes broadcast against (n,)
-        as in NumPy: one row takes a grid of k values, and a column of k thresholds gives (k, n).
+        One number for all rows, or a value for each row, as (n,) or (n, 1). Other shapes broadcast
+        against (n,) as in NumPy: a distribution of one row accepts any number of values, and k
+        thresholds of shape (k, 1) give a result of shape (k, n).
     levels
-        Strictly between 0 and 1.
+        Quantile levels, each strictly between 0 and 1: 0.5 is the median.
     coverage
-        The share of targets that an interval should cover, such as 0.9.
+        The share of targets that a prediction interval should contain, such as 0.9.
     shift
-        Is added to the target.
+        The number to add to the target, after multiplying it.
     scale
-        Multiplies the target.
+        The number to multiply the target by.
     """
 
     mean: Any = _Mean()
@@ -136,15 +139,20 @@ class Predictive(ABC):
 
     @broadcast_targets
     def crps(self, y: Array) -> Array:
-        """∫ (F(t) − 1{t ≥ y})² dt for each row, (n,)."""
+        """The continuous ranked probability score of each row, (n,). Lower is better.
+
+        It is ∫ (F(t) − 1{t ≥ y})² dt, where F is the row's distribution function.
+        """
         return integrated_pinball(y, lambda levels: self.at_score(ndtri(levels)))
 
     def interval(self, coverage: float = 0.9) -> Array:
-        """The central interval, (n, 2)."""
+        """The lower and upper end of each row's central prediction interval, (n, 2)."""
         return self.quantile(interval_levels(coverage))
 
     def at_score(self, score: Array) -> Array:
-        """The whole quantile function, also of a model that was trained at a few levels: (n, k).
+        """The quantiles at k levels that are given as normal scores, (n, k).
+
+        Unlike ``quantile``, this works at any level, even if the model was trained at only a few.
 
         Parameters
         ----------
@@ -159,7 +167,7 @@ class Predictive(ABC):
         Parameters
         ----------
         n
-            How many.
+            How many values to draw for each row.
         random_state
             A seed, or a NumPy generator.
         """
@@ -229,7 +237,7 @@ class Wrapper(Predictive):
         return self.quantile(self.levels)
 
     def score(self, y: Array) -> Array:
-        """``cdf(y)``, as a standard normal quantile."""
+        """The score of ``y``: the standard normal quantile at the level ``cdf(y)``."""
         return ndtri(self.cdf(y))
 
 

@@ -1,4 +1,4 @@
-"""Calibration: a map from the level that is asked for to the model's score that achieves it."""
+"""Calibration: for each level that is asked for, find the model's quantile that achieves it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -23,13 +23,16 @@ from .scores import (
 
 
 class Calibrator(ABC):
-    """What was learned from observed outcomes: held-out rows, folds, a stream, or groups."""
+    """The base class of the calibrators, which correct a distribution by observed outcomes.
+
+    The outcomes may be those of held-out rows, of cross-validation folds, or of a stream.
+    """
 
     scores: Array
 
     @abstractmethod
     def level_maps(self) -> "list[LevelMap]":
-        """Its map for each target."""
+        """For each target, the map from a quantile level to the score that achieves it."""
 
     def apply(self, distribution: Predictive) -> "Calibrated":
         """The calibrated distribution."""
@@ -64,28 +67,33 @@ class LevelMap(Calibrator):
 
 @dataclass(eq=False)
 class EachSide(LevelMap):
-    """Split conformal calibration in which each quantile achieves its own level.
+    """Split conformal calibration that corrects each end of an interval separately.
 
-    n sorted scores cut the line into n + 1 gaps, and a new score is equally likely to fall in each.
-    An interval takes the middle ⌈(n + 1) · coverage⌉ gaps. If that is all but one, it is as far
-    out on both sides as the furthest score.
+    Each quantile then achieves its own level, which matters when the noise is skewed.
+
+    The n sorted scores of the calibration rows cut the number line into n + 1 gaps, and a new row's
+    score is equally likely to fall in each. So a prediction interval takes the middle ⌈(n + 1) ·
+    coverage⌉ gaps. If it needs all the gaps but one, it reaches as far on both sides as the largest
+    absolute score.
 
     Parameters
     ----------
     weight
-        How much each row counts. Unequal rows become as many equal ones as they are worth (Kish).
+        How much each row counts. Rows with unequal weights are replaced by a smaller number of
+        equally weighted ones: Kish's effective sample size, (Σw)² / Σw².
     """
 
-    scores: Array  #: signed, and sorted
-    centred: bool = False  #: whether the point prediction follows the calibrated median
-    weighted_rows: int = 0  #: how many unequally weighted rows the scores stand for, if any
+    scores: Array  #: the signed scores of the calibration rows, sorted
+    centred: bool = False  #: whether the point prediction is the calibrated median
+    weighted_rows: int = 0  #: the number of calibration rows if they had weights, and else 0
 
     @classmethod
     def fit(cls, distribution: Predictive, y: Array, weight: Array | None = None) -> "EachSide":
-        """From held-out rows.
+        """Fit a calibrator on held-out rows, from their distribution and their targets.
 
-        The point prediction stays the model's, unless that would leave a median outside its own
-        20% interval, or a mean outside its 50% interval. Then it is the calibrated median.
+        The point prediction stays the model's own, unless these rows show it to be off centre: a
+        median that lies outside the calibrated 20% interval, or a mean that lies outside the
+        calibrated 50% interval. The point prediction is then the calibrated median.
         """
         calibrator = cls.from_scores(signed_scores(distribution, y), weight)
         coverage = 0.2 if isinstance(distribution, QuantileGrid) else 0.5
@@ -139,13 +147,16 @@ class EachSide(LevelMap):
 
 @dataclass(eq=False)
 class Conformal(LevelMap):
-    """The textbook's calibration, which moves both sides alike. See also :class:`EachSide`."""
+    """Textbook split conformal calibration, which corrects both ends of an interval alike.
 
-    scores: Array  #: from :func:`conformal_scores`
+    :class:`EachSide` corrects each end separately, and is what the estimators' ``calibrate`` uses.
+    """
+
+    scores: Array  #: the sorted absolute scores, from :func:`conformal_scores`
 
     @classmethod
     def fit(cls, distribution: Predictive, y: Array) -> "Conformal":
-        """From held-out rows."""
+        """Fit a calibrator on held-out rows, from their distribution and their targets."""
         return cls(conformal_scores(distribution, y))
 
     def interval_scores(self, coverage: float) -> Array:
@@ -165,16 +176,20 @@ class Conformal(LevelMap):
 
 @dataclass(frozen=True, eq=False)
 class Calibrated(Wrapper):
-    """A distribution whose every level has been mapped by a calibrator. ``apply`` makes one.
+    """A calibrated distribution, as a calibrator's ``apply`` returns it.
 
-    The two spreads and the method's own parameters remain those of ``base``. ``interval`` refuses
-    a coverage that the scores are too few to promise. ``quantile`` promises nothing, and continues
-    past the largest score as a Gaussian would.
+    The aleatoric and epistemic uncertainty, and the method's own parameters, remain those of
+    ``base``. ``interval`` raises an error if there were too few calibration rows to guarantee the
+    coverage. ``quantile`` answers at any level: beyond the most extreme calibration score it
+    extrapolates with a Gaussian's tail, and guarantees nothing.
     """
 
     base: Predictive
-    scores: Array  #: the calibrator's; given alone, they are those of :func:`conformal_scores`
-    level_maps: Sequence[LevelMap] = ()  #: for each group of rows, one for each target
+    #: The calibrator's scores. Without ``level_maps``, they must be those of
+    #: :func:`conformal_scores`.
+    scores: Array
+    #: The calibrator's maps: for each group of rows, one for each target.
+    level_maps: Sequence[LevelMap] = ()
     groups: Array | int = 0  #: the number of each row's group
 
     def __post_init__(self) -> None:

@@ -25,13 +25,13 @@ class Normal(Predictive):
     array([[-9.8,  9.8]])
     """
 
-    mean: Array  #: (n,), the centre
-    aleatoric: Array  #: (n,), the noise's standard deviation
-    epistemic: Array  #: (n,), the standard deviation of the centre
+    mean: Array  #: the mean of each row, (n,)
+    aleatoric: Array  #: the standard deviation of the noise, (n,)
+    epistemic: Array  #: the standard deviation of the mean, (n,)
 
     @property
     def sd(self) -> Array:
-        """The whole standard deviation."""
+        """The total standard deviation, √(aleatoric² + epistemic²)."""
         return np.hypot(self.aleatoric, self.epistemic)
 
     @property

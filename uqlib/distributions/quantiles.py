@@ -13,21 +13,23 @@ from .base import LEVELS, Array, Predictive, Uncertainty, broadcast_targets, che
 
 @dataclass(frozen=True, eq=False)
 class QuantileGrid(Predictive):
-    """Predicted quantiles, sorted so that they cannot cross.
+    """A distribution that is given by its quantiles at a few levels, sorted so that none cross.
 
-    ``quantile`` and ``interval`` answer only at the trained levels. ``cdf`` and ``crps`` need a
-    whole curve, so they join the quantiles by straight lines in the normal score z = Φ⁻¹(level),
-    which is exact for a Gaussian. The aleatoric spread is the outer width over the standard
-    normal's, and the epistemic spread is the root mean square of the levels' own.
+    ``quantile`` and ``interval`` accept only those levels. ``cdf`` and ``crps`` need the quantiles
+    in between, so they interpolate linearly in the normal score z = Φ⁻¹(level), which is exact for
+    a Gaussian.
+
+    The aleatoric standard deviation is that of a Gaussian whose lowest and highest quantiles are
+    equally far apart. The epistemic one is the root mean square of ``mu_sd`` over the levels.
 
     >>> grid = QuantileGrid(np.array([0.05, 0.95]), np.array([[3.29, -3.29]]), np.zeros((1, 2)))
     >>> grid.interval(0.9), grid.uncertainty.aleatoric.round(2)
     (array([[-3.29,  3.29]]), array([2.]))
     """
 
-    levels: Array  #: (levels,)
-    mu: Array  #: (n, levels), as the network gave them: unsorted
-    mu_sd: Array  #: (n, levels), the epistemic standard deviation of each
+    levels: Array  #: the quantile levels, in increasing order
+    mu: Array  #: the quantiles as the model predicted them, before sorting, (n, levels)
+    mu_sd: Array  #: the epistemic standard deviation of each quantile, (n, levels)
 
     @cached_property
     def values(self) -> Array:
@@ -51,17 +53,18 @@ class QuantileGrid(Predictive):
         if missing.size:
             raise ValueError(
                 f"This model was trained at the levels {self.levels.round(7).tolist()}, and "
-                f"{missing.round(7).tolist()} is not among them. Fit it with quantiles= that "
-                "include it: 0.5 for predict, (1 ± coverage)/2 for an interval. After "
-                "calibrate, any coverage is served."
+                f"{missing.round(7).tolist()} is not among them. Fit it again with the missing "
+                "levels in quantiles=: predict needs 0.5, and an interval needs (1 ± coverage)/2. "
+                "Or call calibrate, after which every level is available."
             )
         return self.values[:, distance.argmin(1)]
 
     def _knots(self) -> tuple[Array, Array]:
         if len(self.levels) < 2:
             raise ValueError(
-                f"A spread needs at least two levels, and this model has {self.levels.tolist()}. "
-                "Fit it with quantiles=(0.05, 0.5, 0.95), for example."
+                "The aleatoric uncertainty and the full distribution need at least two levels, "
+                f"and this model was trained at {self.levels.tolist()}. Fit it with "
+                "quantiles=(0.05, 0.5, 0.95), for example."
             )
         return ndtri(self.levels), self.values
 
@@ -79,13 +82,13 @@ class QuantileGrid(Predictive):
         return z, values + tilt * np.arange(len(z))
 
     def at_score(self, score: Array) -> Array:
-        """The curve's values at some normal scores: (n, k).
+        """The interpolated quantiles at k levels that are given as normal scores, (n, k).
 
         Parameters
         ----------
         score
-            Standard normal quantiles, such as 1.645 for the level 0.95: (k,), or (n, k) for each
-            row's own.
+            Standard normal quantiles, such as 1.645 for the level 0.95. Give (k,) for all rows, or
+            (n, k) for different ones in each row.
         """
         z, values = self._curve
         left = np.clip(np.searchsorted(z, score) - 1, 0, len(z) - 2)
@@ -96,7 +99,7 @@ class QuantileGrid(Predictive):
 
     @broadcast_targets
     def score(self, y: Array) -> Array:
-        """The normal score at which each row's curve reaches its ``y``: (n,)."""
+        """Where each row's ``y`` falls among its quantiles, as a normal score, (n,)."""
         z, values = self._curve
         left = np.clip((values < y[:, None]).sum(1) - 1, 0, len(z) - 2)
         low, high = (values[np.arange(len(y)), column] for column in (left, left + 1))
@@ -123,9 +126,9 @@ def as_grid(distribution: Predictive) -> QuantileGrid:
 
 @dataclass(frozen=True, eq=False)
 class LaplaceQuantiles(QuantileGrid):
-    """Quantiles that each carry the scale σ of an asymmetric Laplace (Eq. 3)."""
+    """Quantiles that each come with the scale σ of an asymmetric Laplace (DEQR's Eq. 3)."""
 
-    sigma: Array  #: (n, levels)
+    sigma: Array  #: the scale at each level, (n, levels)
 
     def rescaled(self, shift: Any, scale: Any) -> "LaplaceQuantiles":
         mu = shift + scale * self.mu
@@ -133,10 +136,11 @@ class LaplaceQuantiles(QuantileGrid):
 
 
 class EvidentialQuantiles(LaplaceQuantiles):
-    """A normal-inverse-gamma prior at each level. Parameters are (n, levels).
+    """DEQR's prediction: a normal-inverse-gamma prior for each quantile.
 
-    By Eq. 10 and 11, ``mu`` is γ, ``sigma`` is β/(α − 1), and ``mu_sd`` is √(β/(ν(α − 1))).
-    Multiplying the target by s multiplies β by s and divides ν by it.
+    Each parameter has the shape (n, levels). By the paper's Eq. 10 and 11, the quantile ``mu`` is
+    γ, the noise scale ``sigma`` is β/(α − 1), and the epistemic standard deviation ``mu_sd`` is
+    √(β/(ν(α − 1))). Multiplying the target by s multiplies β by s, and divides ν by s.
     """
 
     def __init__(self, levels: Array, gamma: Array, nu: Array, alpha: Array, beta: Array):

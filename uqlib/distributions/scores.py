@@ -15,12 +15,17 @@ from .quantiles import as_grid
 
 
 def signed_scores(distribution: Predictive, y: Array) -> Array:
-    """Each row's score, in the rows' order: (n,), or (n, targets)."""
+    """Each row's score, in the order of the rows: (n,), or (n, targets).
+
+    A score is negative if the target fell below the predicted median.
+    """
     y = np.ma.filled(np.ma.asarray(y, float), np.nan)
     if missing := np.sum(~np.isfinite(y)):
         raise ValueError(f"y has {missing} missing or infinite value(s). Drop those rows first.")
     if y.shape not in (shape := distribution._shape, (*shape, 1)):
-        raise ValueError(f"y has shape {y.shape}. Give a target for each row: {shape}.")
+        raise ValueError(
+            f"y has shape {y.shape}. Give a target for each row, in the shape {shape}."
+        )
     return as_grid(distribution).score(y.ravel()).reshape(shape)
 
 
@@ -36,7 +41,9 @@ def _exact(share: float) -> Fraction:
 
 
 def conformal_rank(n: int, coverage: float) -> int:
-    """⌈(n + 1) · coverage⌉ in exact arithmetic: the rank of the score that sets the margin.
+    """Which of n sorted scores sets the interval's width: number ⌈(n + 1) · coverage⌉, from 1.
+
+    The arithmetic is exact. It is an error if n is too small for the coverage.
 
     Parameters
     ----------

@@ -13,10 +13,12 @@ from .base import Array, Predictive, Uncertainty, broadcast_targets, check_level
 
 @dataclass(frozen=True, eq=False)
 class NormalInverseGamma(Predictive):
-    """y ~ N(μ, σ²), with μ ~ N(γ, σ²/ν) and σ² ~ InverseGamma(α, β); ν, β > 0 and α > 1.
+    """The prediction of Gaussian evidential regression (Amini et al. 2020).
 
-    Its marginal is a Student-t with location γ, scale² β(1 + ν)/(να) and 2α degrees of freedom.
-    The aleatoric variance is β/(α − 1), and the epistemic variance is that over ν.
+    The target is y ~ N(μ, σ²), with the priors μ ~ N(γ, σ²/ν) and σ² ~ InverseGamma(α, β), where ν
+    > 0, β > 0 and α > 1. Averaged over μ and σ², y has a Student-t distribution with location γ,
+    squared scale β(1 + ν)/(να) and 2α degrees of freedom. The aleatoric variance is β/(α − 1), and
+    the epistemic variance is β/(ν(α − 1)).
 
     >>> NormalInverseGamma(*np.array([[0.0], [1.0], [2.0], [1.0]])).crps(np.array([0.7]))
     array([0.43879288])

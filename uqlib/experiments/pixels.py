@@ -1,17 +1,18 @@
-"""Quantiles at every pixel, from networks that were trained with the loop.
+"""Predictive distributions at every pixel of an image.
 
 Parameters
 ----------
 networks
-    Trained :class:`~uqlib.networks.HeadedPixels`. Several form an ensemble.
+    A list of trained :class:`~uqlib.networks.HeadedPixels`. Several form an ensemble.
 x
     The images or features, as those networks take them.
 passes
-    How many times to run each network with its dropout on.
+    For Monte Carlo dropout, how many times to run each network with its dropout on. With 0, each
+    runs once with its dropout off.
 seed
-    Fixes the dropout masks.
+    The seed of the dropout masks.
 function
-    Takes a slice of the images, and the distribution of their pixels.
+    Called with a ``slice`` that says which images these are, and the distribution of their pixels.
 """
 
 from collections.abc import Callable, Sequence
@@ -40,9 +41,9 @@ def map_pixels(
     passes: int = 0,
     seed: int = 0,
 ) -> list[T]:
-    """``function(images, distribution)`` for each slice of 16 images, so that memory stays flat.
+    """Predict 16 images at a time, and return a list of what ``function`` makes of each batch.
 
-    The distributions are those of :func:`predict_pixels`, in pieces.
+    The distributions are those of :func:`predict_pixels`, but they are never all in memory at once.
     """
     device = next(networks[0].parameters()).device
     layers = nn.ModuleList(networks).eval().modules()
@@ -50,7 +51,10 @@ def map_pixels(
         layer for layer in layers if isinstance(layer, (nn.Dropout, nn.Dropout2d)) and layer.p
     )
     if passes and not dropouts:
-        raise ValueError("These networks have no dropout, so passes would agree. Leave passes out.")
+        raise ValueError(
+            "These networks have no dropout, so every pass would give the same prediction. Leave "
+            "out passes, or train them with dropout."
+        )
     results = []
     try:
         dropouts.train(bool(passes))
@@ -73,10 +77,10 @@ def map_pixels(
 def predict_pixels(
     networks: Sequence[HeadedPixels], x: Tensor, passes: int = 0, seed: int = 0
 ) -> Predictive:
-    """One distribution for all the pixels of ``x``, in order: by image, then row, then column.
+    """One predictive distribution whose rows are all the pixels of ``x``.
 
-    Several networks form an ensemble. With ``passes``, each runs that many times with its
-    dropout on, and with batch normalisation still at its running averages. For many images,
-    use :func:`map_pixels`.
+    The pixels are ordered by image, then by row, then by column. Batch normalisation uses its
+    running averages, even while dropout is on. For many images, :func:`map_pixels` needs less
+    memory.
     """
     return concatenate(map_pixels(lambda _, distribution: distribution, networks, x, passes, seed))

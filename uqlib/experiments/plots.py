@@ -1,6 +1,7 @@
-"""Figures of one line each. Every function draws on ``ax``, or on new axes, and returns them.
+"""Figures that take one line of code each.
 
-This module needs the ``plot`` extra, and is loaded when ``uqlib.plots`` is first used.
+A function with an ``ax`` argument draws on those axes, or on new ones, and returns them. The others
+make a figure of their own, and return its axes. This module needs the ``plot`` extra.
 
 Parameters
 ----------
@@ -9,31 +10,31 @@ ax
 y
     The true targets, (n,).
 interval
-    Each row's lower and upper end, (n, 2).
+    The lower and upper end of each row's prediction interval, (n, 2).
 distributions
-    What ``predict_distribution`` gives, or a dict of several by method.
+    What ``predict_distribution`` returns, or a dict of such distributions by the method's name.
 method
-    A key of ``METHODS``, or a name of your own.
+    The method's name for the legend. A key of ``METHODS`` also chooses its colour.
 label
     The name and unit of the quantity, for its axis.
 x
-    Each row's place along the horizontal axis.
+    Each row's position along the horizontal axis.
 model
     A fitted estimator.
 X
-    The rows to ask it about.
+    The inputs of the rows to draw.
 column
     The name or number of the column for the horizontal axis.
 comparison
     The table from ``runs.compare``.
 titles
-    A title for each metric to draw.
+    A dict from each metric to draw to the title of its panel.
 rows
     Images, as ``rows[row][column]``.
 ranges
-    The (low, high) of each column that has a fixed colour scale.
+    A dict from a column's name to the (low, high) of its colour scale.
 scores
-    Values as ``scores[method][set]``, for two sets.
+    Each method's uncertainty scores on two sets of images, as ``scores[method][set]``.
 text
     A name from your data, such as a column's.
 """
@@ -134,7 +135,7 @@ def _by_method(distributions: Predictive | Mapping[str, Predictive]) -> Any:
 def band(
     x: ArrayLike, interval: ArrayLike, method: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Intervals, (n, 2), as a band along ``x``, in the colour of a method of ``METHODS``."""
+    """Draw prediction intervals as a shaded band along ``x``."""
     ax = _axes(ax)
     order = np.argsort(np.ravel(x))
     along = np.ravel(x)[order]
@@ -150,9 +151,9 @@ def band(
 def intervals(
     y: ArrayLike, interval: ArrayLike, label: str = "target", ax: Axes | None = None
 ) -> Axes:
-    """Each row's interval with its true value, ordered by the interval's middle.
+    """Draw each row's prediction interval and true value, ordered by the interval's middle.
 
-    At most 300 evenly spaced rows are drawn; the title counts them all.
+    At most 300 evenly spaced rows are drawn, but the coverage in the title is that of all rows.
     """
     ax = _axes(ax)
     coverage = metrics.picp(y, interval)
@@ -174,7 +175,11 @@ def intervals(
 def calibration(
     y: ArrayLike, distributions: Predictive | Mapping[str, Predictive], ax: Axes | None = None
 ) -> Axes:
-    """Observed against promised coverage, with the band that chance allows at each point."""
+    """Draw the observed coverage against the promised coverage.
+
+    A calibrated model follows the diagonal. The grey band shows how far from it each point may be
+    by chance, 95% of the time.
+    """
     ax = _axes(ax)
     nominal = np.linspace(0, 1, 100)
     chance = 1.96 * np.sqrt(nominal * (1 - nominal) / np.size(y))
@@ -190,7 +195,10 @@ def calibration(
 def sparsification(
     y: ArrayLike, distributions: Predictive | Mapping[str, Predictive], ax: Axes | None = None
 ) -> Axes:
-    """The error that is left as the most uncertain rows are dropped. Dotted: the best possible."""
+    """Draw the mean absolute error that is left as the most uncertain rows are dropped.
+
+    The dotted curve is the best possible: it drops the rows with the largest errors first.
+    """
     ax = _axes(ax)
     for method, distribution in _by_method(distributions):
         errors = np.reshape(y, distribution.prediction.shape) - distribution.prediction
@@ -204,7 +212,7 @@ def sparsification(
 
 
 def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -> Axes:
-    """A fitted model's two spreads at each row of ``X``, against one of its columns."""
+    """Draw each row's aleatoric and epistemic standard deviation against one column of ``X``."""
     table = pd.DataFrame(X)
     if column not in table:
         raise ValueError(f"X has no column {column!r}. Its columns are {table.columns.tolist()}.")
@@ -218,7 +226,10 @@ def uncertainty(model: Any, X: Any, column: str | int, ax: Axes | None = None) -
 
 
 def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
-    """Our means against a paper's bands, from ``runs.compare``: a panel for each titled metric."""
+    """Draw how far our means lie from a paper's, with a panel for each metric.
+
+    Points in the grey band are within the margin that counts as reproduced.
+    """
     datasets, methods = (pd.Index(comparison[key].unique()) for key in ("dataset", "method"))
     size = (9, 1.6 + 0.11 * len(datasets) * (1 + len(methods)))
     figure, axes = plt.subplots(
@@ -240,9 +251,9 @@ def verdicts(comparison: pd.DataFrame, titles: Mapping[str, str]) -> list[Axes]:
 
 
 def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any]) -> Any:
-    """A grid of images, ``rows[row][column]``. ``ranges`` gives a column its (low, high).
+    """Draw a grid of images.
 
-    Any other column runs from each map's 1st to its 99th percentile.
+    A column that is not in ``ranges`` scales each image from its 1st to its 99th percentile.
     """
     columns = list(dict.fromkeys(name for row in rows.values() for name in row))
     side = min(1.9, 10 / len(columns))
@@ -262,9 +273,10 @@ def maps(rows: Mapping[str, Mapping[str, ArrayLike]], ranges: Mapping[str, Any])
 
 
 def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
-    """Each method's scores on two sets, ``scores[method][set]``: three views of their overlap.
+    """Draw how well each method's scores tell two sets of images apart.
 
-    The first set is drawn solid. The histogram is of the last method.
+    The three panels are distribution functions, box plots, and a histogram for the last method. The
+    first set has solid lines, and the second has dashed ones.
     """
     figure, (curves, boxes, bars) = plt.subplots(1, 3, figsize=(10, 3.4))
     for place, (method, sets) in enumerate(scores.items()):
@@ -292,14 +304,14 @@ def detection(scores: Mapping[str, Mapping[str, ArrayLike]], label: str) -> Any:
 
 
 def evaluation(table: pd.DataFrame, coverage: float) -> Any:
-    """Each group's coverage and interval score, with 95% intervals. It returns two axes.
+    """Draw each group's coverage and interval score, with 95% confidence intervals.
 
     Parameters
     ----------
     table
         The ``table`` of the report that :func:`uqlib.evaluate` gives.
     coverage
-        The coverage that its intervals promise, such as 0.9.
+        The coverage that the report's prediction intervals promise, such as 0.9.
     """
     size = (7.5, 1.4 + 0.25 * len(table))
     places = range(len(table))
@@ -310,8 +322,9 @@ def evaluation(table: pd.DataFrame, coverage: float) -> Any:
         ax.plot(table[name], places, "o", color=COLOURS["interval"], label="the model")
         ax.set(xlabel=name, ylim=(len(table) - 0.5, -0.5))
     left.axvline(coverage, color="k", linestyle="--", linewidth=1)
-    right.plot(table["baseline score"], places, "x", color="0.4", label="without inputs")
+    right.plot(table["baseline score"], places, "x", color="0.4", label="baseline, without inputs")
     right.set_xlim(left=0)
+    right.locator_params("x", nbins=4)
     left.set_yticks(places, [plain(f"{by}: {group}") for by, group in table.index])
     figure.legend(handles=right.lines, loc="outside upper right", ncols=2)
     return left, right

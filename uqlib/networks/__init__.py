@@ -1,19 +1,23 @@
-"""PyTorch modules: member-stacked layers, and the heads that give their outputs a meaning.
+"""PyTorch networks, and the heads that turn their outputs into a loss or a distribution.
+
+A *stack* is several networks of one architecture in a single module, so that they train together in
+one batched computation. Each of those networks is a *member*, with its own seed and weights. The
+members are the first axis of a stack's weights and outputs.
 
 Parameters
 ----------
 seeds
-    One for each member of the stack.
+    A seed for each member of the stack.
 x
-    Standardised inputs, with the rows before the columns.
+    Standardised inputs, whose last two axes are (rows, inputs).
 head
-    The :class:`Head` that reads the outputs.
+    The :class:`Head` that turns the network's outputs into a loss or a distribution.
 body
-    The network, which ends in ``head.n_outputs`` outputs.
+    The network, whose last layer has ``head.n_outputs`` outputs.
 dropout
-    The share of units that training drops.
+    The share of units that dropout sets to 0 in training.
 rate
-    The share of a mask's entries that are 0.
+    The dropout rate: the share of a mask's entries that are 0.
 """
 
 from .embedding import PeriodicEmbedding, WhitenedEmbedding

@@ -40,20 +40,25 @@ def periodic_features(x: Tensor, frequencies: Tensor) -> Tensor:
 
 
 class PeriodicEmbedding(Stacked, ExactBuffers):
-    """The inputs, then sines and cosines of each, with frequencies from N(0, sd²).
+    """Adds sines and cosines of each input, whose frequencies are learned.
+
+    With these features a network can follow sharp changes along one input. The inputs themselves
+    come first in the output, with their extreme values shrunk.
 
     Parameters
     ----------
     n_inputs
-        The number of columns.
+        The number of input columns.
     count
-        The pairs of a sine and a cosine for each input.
+        How many pairs of a sine and a cosine each input gets.
     sd
-        The spread of the starting frequencies. It broadcasts to (members, count).
+        The standard deviation of the random starting frequencies, whose mean is 0. It broadcasts to
+        (members, count).
     gain
-        Multiplies the waves: a small one starts the network smooth.
+        A factor on the sines and cosines. With a small one, the network starts as a smooth
+        function.
     continuous
-        The inputs that get waves; by default, all.
+        The positions of the inputs that get sines and cosines; by default, all.
 
     Examples
     --------
@@ -91,10 +96,10 @@ class PeriodicEmbedding(Stacked, ExactBuffers):
 
 
 class WhitenedEmbedding(PeriodicEmbedding):
-    """A periodic embedding, then the continuous inputs with their correlations taken out.
+    """A periodic embedding that also adds a whitened (decorrelated) copy of the continuous inputs.
 
-    Gradient descent is slow to find a signal in the small differences between columns that
-    nearly agree, and whitening magnifies those. Call :meth:`adapt` before training.
+    Gradient descent is slow to find a signal in the small differences between highly correlated
+    columns, and whitening magnifies those differences. Call :meth:`adapt` before training.
     """
 
     centre: Tensor

@@ -14,12 +14,14 @@ SLOPE = 0.2  #: of the leaky ReLU
 
 
 class StackedMLP(Stacked):
-    """One MLP for each seed, with Glorot weights and dropout after every hidden layer.
+    """A stack of multilayer perceptrons (MLPs), one for each seed.
+
+    The weights start from Glorot's uniform distribution, and dropout follows every hidden layer.
 
     Parameters
     ----------
     sizes
-        The inputs, the units of each hidden layer, and the outputs.
+        The number of inputs, then the width of each hidden layer, then the number of outputs.
     activation
         ``"leaky_relu"`` (slope 0.2), or ``"gelu"`` without dropout.
 
@@ -55,9 +57,15 @@ class StackedMLP(Stacked):
         return list(zip(tensors[::2], tensors[1::2]))
 
     def forward(self, x: Tensor) -> Tensor:
-        """(members, rows, inputs), or (rows, inputs) for all, to (members, rows, outputs)."""
+        """The outputs, (members, rows, outputs).
+
+        ``x`` is (members, rows, inputs), or (rows, inputs) to give every member the same rows.
+        """
         if x.ndim not in (2, 3):
-            raise ValueError(f"A stack takes (members, rows, inputs), not {tuple(x.shape)}.")
+            raise ValueError(
+                f"A stack takes (members, rows, inputs) or (rows, inputs), not {tuple(x.shape)}. "
+                "Reshape x."
+            )
         if x.ndim == 2 or len(x) == 1:
             x = x.expand(self.members, -1, -1)
         *hidden, (last_weight, last_bias) = self.layers()
@@ -70,10 +78,10 @@ class StackedMLP(Stacked):
         return torch.baddbmm(last_bias, x, last_weight.mT.contiguous().mT)
 
     def thinned(self, seeds: Sequence[int]) -> "StackedMLP":
-        """A stack of networks drawn from the first member by dropout, one for each seed.
+        """For Monte Carlo dropout: a stack of copies of the first member, one for each seed.
 
-        Each has one mask, folded into its weights, so a row's prediction is repeatable and
-        does not depend on the rest of its batch.
+        Each copy has one fixed dropout mask, multiplied into its weights. So a row's prediction is
+        repeatable, and does not depend on the other rows in its batch.
         """
         drawn = StackedMLP(self.sizes, seeds).to(next(self.parameters())).eval()
         drawn.leaky = self.leaky
@@ -87,12 +95,13 @@ class StackedMLP(Stacked):
 
 
 class HeadedMLP(Stacked):
-    """A stacked MLP and a head: called on (x, y), it gives the loss of each member.
+    """A stack of MLPs with a head. Called on (x, y), it returns the mean loss of each member.
 
     Parameters
     ----------
     l2
-        The weight, in training, of the sum of the MLP's squared weights.
+        The strength of the L2 penalty: in training, the loss gains this times the sum of the MLP's
+        squared weights.
     embedding
         A stacked module to apply to the inputs first.
     """
@@ -102,12 +111,15 @@ class HeadedMLP(Stacked):
     ):
         super().__init__()
         if next(head.parameters(), None) is not None:
-            raise ValueError("A head must have no weights of its own: the MLP holds them all.")
+            raise ValueError(
+                "A head must have no weights of its own. Remove its parameters, and let the MLP's "
+                "outputs stand for them."
+            )
         self.body, self.head, self.l2 = body, head, l2
         self.embedding = nn.Identity() if embedding is None else embedding
 
     def outputs(self, x: Tensor) -> Tensor:
-        """The raw outputs, (members, rows, outputs), for the head to read."""
+        """The raw outputs, (members, rows, outputs), which the head turns into a distribution."""
         return self.body(self.embedding(x))
 
     def _penalised(self, loss: Tensor) -> Tensor:
@@ -120,7 +132,7 @@ class HeadedMLP(Stacked):
         return self._penalised(self.head.loss(self.outputs(x), y).mean(-1))
 
     def differentiator(self) -> Callable:
-        """A function from (x, y) to the losses and every trainable weight's gradient."""
+        """A function that takes (x, y), and returns the losses and the weights' gradients."""
         from .backprop import gradients_of  # it is built on this module
 
         return gradients_of(self, self.members, fast=self.training)

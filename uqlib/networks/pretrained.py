@@ -10,15 +10,16 @@ _MEAN, _SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colou
 
 
 class FrozenEncoder(nn.Module):
-    """DINOv2 (Oquab et al. 2024), with its weights fixed.
+    """The pretrained vision transformer DINOv2 (Oquab et al. 2024), with its weights frozen.
 
-    It maps 8-bit photos, (n, height, width, 3), to float16 features of each 14 × 14 patch,
-    (n, height/14, width/14, features): the normalised tokens of its middle and last layers.
+    It takes 8-bit photos, (n, height, width, 3), and returns float16 features for each patch of 14
+    × 14 pixels, (n, height/14, width/14, features). The features are the normalised tokens of its
+    middle and last layers.
 
     Parameters
     ----------
     source
-        Its name on Hugging Face, or a folder of its files.
+        The model's name on Hugging Face, or a folder that contains its files.
     """
 
     def __init__(self, source: str | os.PathLike = "facebook/dinov2-small"):
@@ -44,9 +45,9 @@ class FrozenEncoder(nn.Module):
         Parameters
         ----------
         photos
-            8-bit, with sides that are multiples of 14.
+            8-bit photos, whose height and width are multiples of 14.
         batch_size
-            How many to encode at once.
+            How many photos to encode at a time.
         verbose
             Whether to show a progress bar.
         """

@@ -7,15 +7,15 @@ mask
 like
     A layer's outputs, (members, ...).
 count
-    The entries in a member's mask.
+    The number of entries in one member's mask.
 dropped
-    The dropout rate, in 65,536ths.
+    The dropout rate times 65,536, as a whole number.
 device
     The GPU to draw on.
 module
-    A stack.
+    A stack of networks.
 members
-    The numbers of the members to take from it.
+    The positions of the members to take, counted from 0.
 """
 
 import copy
@@ -46,7 +46,10 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
 
 
 class Stacked(nn.Module):
-    """A module whose every parameter has a leading member axis. Buffers are shared constants."""
+    """The base class of a stack: the first axis of every parameter runs over the members.
+
+    Buffers have no such axis, and all the members share them.
+    """
 
     @property
     def members(self) -> int:
@@ -90,11 +93,13 @@ def _splitmix(states: Tensor, count: int) -> Tensor:
 
 
 class Noise(nn.Module):
-    """Dropout masks from one stream per member, so that no member's depend on its companions.
+    """Dropout masks for a stack, with a separate random stream for each member.
 
-    Every entry of a mask takes 16 fresh bits, which costs a tenth of ``Tensor.bernoulli_`` on
-    a CPU. The rate is therefore rounded to a multiple of 1/65,536. On a GPU the bits come from
-    another generator, whose state is a tensor, so that a CUDA graph can advance it.
+    A member therefore gets the same masks whichever other members it trains with.
+
+    Each entry of a mask uses 16 random bits, which on a CPU takes a tenth of the time of
+    ``Tensor.bernoulli_``. So the rate is rounded to a multiple of 1/65,536. On a GPU the bits come
+    from another generator, whose state is a tensor, so that a CUDA graph can advance it.
     """
 
     def __init__(self, seeds: Sequence[int]):
@@ -104,7 +109,7 @@ class Noise(nn.Module):
         self.drawn_for: Any = None
 
     def state(self) -> dict[str, Any]:
-        """What a model file keeps. A loaded model's streams start again."""
+        """The seeds, for a model file. A loaded model's streams start again from them."""
         return {"seeds": [stream.seed for stream in self.streams]}
 
     from_state = classmethod(lambda cls, seeds: cls(seeds))
@@ -114,7 +119,7 @@ class Noise(nn.Module):
         return min(round(rate * _RATE_STEPS), _RATE_STEPS - 1)
 
     def scale(self, rate: float) -> float:
-        """1/(1 − rate), by which a mask keeps its layer's mean."""
+        """1/(1 − rate): the factor on the units that are kept, which preserves the layer's mean."""
         return _RATE_STEPS / (_RATE_STEPS - self._dropped(rate))
 
     def _holds_block(self, purpose: Any) -> bool:
@@ -127,7 +132,7 @@ class Noise(nn.Module):
             stream.shared, stream.place = block, place
 
     def on_host(self, count: int, dropped: int) -> Tensor:
-        """Each member's next mask, (members, count). Several are drawn at once to spare calls."""
+        """Each member's next mask on the CPU, (members, count)."""
         if not self._holds_block(dropped) or self.streams[0].used + count > self.block.shape[1]:
             entries = max(count, min(_MASKS_AHEAD * count, _ENTRIES_AHEAD))
             kept = np.empty((len(self.streams), entries), bool)
@@ -139,14 +144,14 @@ class Noise(nn.Module):
         return self.block.narrow(1, stream.used - count, count)
 
     def on_device(self, count: int, device: torch.device) -> Tensor:
-        """Each member's next signed 16-bit numbers, (members, count), in a few kernels."""
+        """Each member's next signed 16-bit random numbers on a GPU, (members, count)."""
         if not self._holds_block(device):
             states = [stream.device_state().to(device) for stream in self.streams]
             self._take_block(torch.stack(states), device)
         return _splitmix(self.block, -(-count // 4)).view(torch.int16)[:, :count]
 
     def fill(self, mask: Tensor, rate: float) -> Tensor:
-        """Fill ``mask``, (members, ...), with 0 at probability ``rate``, and otherwise 1."""
+        """Fill ``mask`` in place: each entry is 0 with probability ``rate``, and otherwise 1."""
         count, dropped = mask.numel() // len(self.streams), self._dropped(rate)
         if mask.device.type == "cpu":
             return mask.copy_(self.on_host(count, dropped).reshape(mask.shape))
@@ -157,14 +162,15 @@ class Noise(nn.Module):
         """A scaled mask with the shape, type and device of ``like``."""
         if torch.compiler.is_compiling() or node_in_backward() is not None:
             raise RuntimeError(
-                "A stack's dropout masks come from streams that PyTorch can neither trace nor "
-                "replay. To export, compile whole or checkpoint it, use .eval() or dropout=0."
+                "A stack's dropout masks come from random streams that PyTorch can neither trace "
+                "nor replay. To export the stack, compile it as one graph or checkpoint its "
+                "activations, call .eval() first, or build it with dropout=0."
             )
         return self.fill(like.new_empty(like.shape), rate).mul_(self.scale(rate))
 
 
 def select(module: M, members: Sequence[int]) -> M:
-    """A module that holds a copy of some members' weights, and continues their random streams."""
+    """A new stack with copies of some members' weights. It continues their random streams."""
     index = list(members)
     memo: dict[int, Any] = {
         id(p): nn.Parameter(p.detach()[index], p.requires_grad) for p in module.parameters()

@@ -1,4 +1,4 @@
-"""Networks with an output at every pixel, for the same heads as the tables use."""
+"""Networks with outputs at every pixel, for the same heads as the MLPs use."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from .heads import Head
 
 
 def with_position(x: Tensor) -> Tensor:
-    """``x`` with one more channel: −1 in the top row, 1 in the bottom.
+    """``x`` with one more channel, which runs from −1 in the top row to 1 in the bottom row.
 
     Parameters
     ----------
@@ -20,22 +20,22 @@ def with_position(x: Tensor) -> Tensor:
 
 
 class UNet(nn.Module):
-    """DEQR's U-Net: five levels of two 3 × 3 convolutions, which double ``width`` at each level.
+    """DEQR's U-Net: five levels of two 3 × 3 convolutions, with twice the channels at each level.
 
     It maps 8-bit photos, (n, height, width, 3), to (n, height, width, outputs).
 
     Parameters
     ----------
     n_outputs
-        The outputs at each pixel.
+        The number of outputs at each pixel.
     width
-        The channels of the first level.
+        The number of channels in the first level.
     dropout
-        The share of whole channels that are dropped.
+        The share of whole channels that dropout sets to 0.
     extra_layer
-        Whether to add the evidential network's second 1 × 1 convolution.
+        Whether to end with a second 1 × 1 convolution, as the paper's evidential network does.
     batch_norm
-        Whether to normalise by batch. The paper does not.
+        Whether to use batch normalisation. The paper does not.
     position
         Whether to add a channel that gives each pixel's row. The paper does not.
 
@@ -92,14 +92,14 @@ class UNet(nn.Module):
 
 
 class HeadedPixels(nn.Module):
-    """A network with outputs at each pixel, and a head: called on (x, y), it gives the mean loss.
+    """A network with outputs at each pixel, and a head. Called on (x, y), it returns the mean loss.
 
-    ``x`` and ``y`` have rows, then height, then width.
+    The first three axes of ``x`` and ``y`` are (images, height, width).
 
     Parameters
     ----------
     flips
-        Whether training mirrors each example at random.
+        Whether training mirrors each image from left to right, with probability one half.
     """
 
     def __init__(self, body: nn.Module, head: Head, flips: bool = False):

@@ -1,10 +1,13 @@
 """Residual Bayesian Attention (Chen, Guan and Azzam 2025), reconstructed from the paper's prose.
 
-Equation numbers are the paper's. Every layer is an ordinary module, and samples its weights on
-each call; :func:`draw` fixes one sample, or the posterior mean, for a block of code.
+Equation numbers are the paper's. Every layer is an ordinary PyTorch module whose weights have a
+posterior distribution, and each call draws new weights from it, even after ``.eval()``. Inside
+``with draw(...)`` the layers keep one sample, or the posterior mean. Many layers also have a
+``moments`` method, which takes the mean and variance of the inputs, and returns those of the
+outputs without sampling.
 
-Layers take any leading axes. In half precision, attention's scores, the KL and ``moments`` are
-still computed in float32, and the last two are returned in it.
+The inputs may have any leading axes. In half precision, attention's scores, the KL divergence and
+``moments`` are still computed in float32, and the last two are returned in float32.
 
 Parameters
 ----------
@@ -15,15 +18,17 @@ mean
 variance
     The variance of each input. The inputs are taken as independent.
 key_padding_mask
-    (..., tokens). As in ``torch.nn``, ``True`` marks padding, and a mask of floats is added to the
-    scores, with −∞ for padding. What the padding holds is never read, so the outputs at padded
-    tokens mean nothing. They are finite, even in a sequence that is all padding.
+    Which tokens are padding, (..., tokens). As in ``torch.nn``, ``True`` marks padding, and a mask
+    of floats is added to the attention scores, with −∞ for padding. The values of padded tokens are
+    never read, and the outputs there mean nothing. They are finite, even in a sequence that is all
+    padding.
 is_causal
     Whether each token attends only to itself and the earlier ones. No other mask is needed.
 skip
-    The (mean, variance) of a residual sum's input.
+    The (mean, variance) of the input to a residual connection.
 branch
-    The term that a residual sum adds: its value or, for moments, its (mean, variance).
+    What a residual connection adds to its input: a tensor or, for ``moments``, its (mean,
+    variance).
 n_inputs
     The size of the input's last axis.
 n_hidden
@@ -31,11 +36,11 @@ n_hidden
 n_outputs
     The size of the output's last axis.
 width
-    The size of a token.
+    The number of features in a token.
 n_heads
     The number of attention heads.
 sd
-    The spread with which each weight's posterior starts.
+    The standard deviation with which each weight's posterior starts.
 attention
     Whether a block has its attention layer.
 feedforward
@@ -43,15 +48,16 @@ feedforward
 covariance
     Whether the network has its noise network, Gaussian process and global scale.
 rank
-    The number of features.
+    The number of features on which the Gaussian process is built.
 n_targets
     The number of targets.
 independent
-    Whether K_task is diagonal.
+    Whether the targets are taken as independent, so that their covariance K_task is diagonal.
 independent_targets
-    Whether the process takes the targets as independent, with a diagonal K_task.
+    Whether the Gaussian process takes the targets as independent, so that their covariance K_task
+    is diagonal.
 module
-    Any module that holds Bayesian layers.
+    Any module that contains Bayesian layers.
 """
 
 from .attention import BetaResidual, RBFAttention, ResidualBlock

@@ -3,19 +3,19 @@
 Parameters
 ----------
 features
-    Φ, (rows, rank).
+    The features Φ of each row, (rows, rank).
 y
     The targets, (rows, targets).
 noise
-    Their variances Σ_y, (rows, targets).
+    The noise variance Σ_y of each target value, (rows, targets).
 rounds
-    Of EM, which updates K_task. With none, it stays as it is.
+    How many rounds of expectation maximisation (EM) update K_task. With 0, it stays as it is.
 errors
-    Held-out errors, (rows, targets).
+    The errors on held-out rows, (rows, targets).
 variance
-    Their predicted variances, (rows, targets).
+    The variances that the model predicted for those rows, (rows, targets).
 robust
-    Whether to use absolute z-scores in place of their squares.
+    Whether to estimate the factor from absolute z-scores in place of squared ones.
 matrix
     A square matrix.
 floor
@@ -60,7 +60,7 @@ class _RaiseEigenvalues(torch.autograd.Function):
 
 
 def repair(matrix: Tensor, floor: float = 1e-6) -> Tensor:
-    """Symmetrise, and raise every eigenvalue below ``floor`` to it (Eq. 66–69).
+    """Make a matrix symmetric, and raise every eigenvalue below ``floor`` to it (Eq. 66–69).
 
     >>> repair(torch.tensor([[1.0, 0.0], [0.0, -1.0]]), floor=0.5)
     tensor([[1.0000, 0.0000],
@@ -70,7 +70,10 @@ def repair(matrix: Tensor, floor: float = 1e-6) -> Tensor:
 
 
 def multitask_covariance(task: Tensor, kernel: Tensor, independent: bool = False) -> Tensor:
-    """K_task ⊗ K (Eq. 72), or its block diagonal if the tasks are independent (Eq. 73)."""
+    """The joint covariance of all targets at all rows: the Kronecker product K_task ⊗ K (Eq. 72).
+
+    If the targets are independent, only its diagonal blocks are kept (Eq. 73).
+    """
     task = task.diagonal().diag() if independent else task
     return torch.kron(task.contiguous(), kernel.contiguous())
 
@@ -85,7 +88,10 @@ class Diagnostics(NamedTuple):
 
 
 def diagnostics(matrix: Any) -> Diagnostics:
-    """Eq. 79–82 for a symmetric matrix, from its eigenvalues."""
+    """Four measures of a symmetric matrix (Eq. 79–82).
+
+    They are its condition number, rank, Frobenius norm and log determinant.
+    """
     matrix = torch.as_tensor(matrix).detach()
     values = torch.linalg.eigvalsh(matrix.double())
     size = values.abs()
@@ -135,11 +141,15 @@ class _Process(ExactBuffers):
 
 
 class FeatureProcess(_Process):
-    """A Gaussian process with covariance K_task ⊗ ΦΦᵀ, for features Φ of (rows, ``rank``).
+    """A Gaussian process on given features Φ, with an exact posterior.
 
-    It works on the weights of the features (Eq. 83–85), so it forms no n × n matrix unless asked
-    for a joint covariance. K_task (Eq. 70) has an inverse-Wishart prior (Eq. 71) with T + 2
-    degrees of freedom and mean I/rank, and takes its posterior mode, found by EM.
+    Its prior covariance is K_task ⊗ ΦΦᵀ, where K_task is the covariance between the T targets (Eq.
+    70). That is the same as Bayesian linear regression on the features (Eq. 83–85), which is how it
+    is computed, so the cost is linear in the rows. Calling it on features returns the posterior
+    mean and variance of the function, without the noise.
+
+    K_task has an inverse-Wishart prior (Eq. 71) with T + 2 degrees of freedom and mean I/rank.
+    ``fit`` sets it to its posterior mode, by expectation maximisation.
 
     >>> features = torch.randn(200, 3)
     >>> process = FeatureProcess(3).fit(features, features[:, :1], torch.full((200, 1), 1e-6))
@@ -156,10 +166,7 @@ class FeatureProcess(_Process):
 
     @torch.no_grad()
     def fit(self, features: Tensor, y: Tensor, noise: Tensor, rounds: int = 20) -> "FeatureProcess":
-        """Condition on ``y`` with the variances ``noise``, Σ_y; both are (rows, targets).
-
-        ``rounds`` of EM update K_task. With none, it stays as it is.
-        """
+        """Set the posterior from the training rows, and return the module itself."""
         if y.shape != noise.shape or y.shape != (len(features), len(self.task)):
             raise ValueError(
                 f"y and noise must both be (rows, {len(self.task)}), as in y[:, None]."
@@ -181,10 +188,11 @@ class FeatureProcess(_Process):
 
 
 class VariationalProcess(_Process):
-    """The same process, trained with the network: its posterior and K_task are parameters.
+    """The Gaussian process of :class:`FeatureProcess`, in a form that trains with the network.
 
-    The posterior over the weights is N(m, LLᵀ), with a full Cholesky factor L. For fixed features
-    and noise, the ELBO is highest at :class:`FeatureProcess`'s exact posterior.
+    K_task and the posterior over the features' weights are parameters. That posterior is N(m, LLᵀ),
+    with a full Cholesky factor L. For fixed features and noise, the evidence lower bound (ELBO) is
+    highest at :class:`FeatureProcess`'s exact posterior.
 
     >>> mean, latent = VariationalProcess(rank=3)(torch.ones(5, 3))
     >>> mean.shape, latent.shape
@@ -220,7 +228,10 @@ class VariationalProcess(_Process):
         return factor @ factor.T
 
     def kl(self) -> Tensor:
-        """KL(posterior ‖ prior), less the log of K_task's prior density, up to a constant."""
+        """The penalty for the loss: KL(posterior ‖ prior), minus the log prior density of K_task.
+
+        Constant terms are left out.
+        """
         (targets, rank), device = self.weights.shape, self.weights.device
         with without_autocast(device.type):
             scatter = self._scatter() + torch.eye(targets, device=device) / rank
@@ -235,10 +246,10 @@ class VariationalProcess(_Process):
 
 
 class GlobalScale(ExactBuffers):
-    """A factor s on each target's whole predictive variance (Eq. 74–78).
+    """A factor s that multiplies each target's whole predictive variance (Eq. 74–78).
 
-    The prior is InverseGamma(2, 1), whose mean is 1. That is conjugate, so the variational
-    posterior is exact. Fit it on held-out rows: training residuals are too small.
+    The prior on s is InverseGamma(2, 1), whose mean is 1. That prior is conjugate, so the posterior
+    is exact. Fit it on held-out rows, because the errors on training rows are too small.
     """
 
     shape: Tensor
@@ -251,10 +262,12 @@ class GlobalScale(ExactBuffers):
 
     @torch.no_grad()
     def fit(self, errors: Tensor, variance: Tensor, robust: bool = False) -> "GlobalScale":
-        """Update from errors and their predicted variances, each (rows, targets).
+        """Set the posterior of s from errors and their predicted variances.
 
-        A few large errors rule the mean squared z-score, and so widen every interval. ``robust``
-        puts (π/2)(mean abs z)² in its place, which is the same if the errors are Gaussian.
+        A z-score is an error divided by its predicted standard deviation. A few large errors can
+        dominate the mean squared z-score, and so widen every interval. ``robust`` replaces that
+        mean by π/2 times the square of the mean absolute z-score, which is the same if the errors
+        are Gaussian.
         """
         squares = errors.double().square() / variance
         typical = math.pi / 2 * squares.sqrt().mean(0).square() if robust else squares.mean(0)

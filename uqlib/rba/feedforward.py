@@ -1,14 +1,14 @@
 """The Bayesian feed-forward layer, Eq. 1–33.
 
-There are two ways through each layer. Calling it samples its weights. ``moments`` takes the mean
-and variance of independent inputs, and gives those of the outputs without sampling.
+Each layer can be used in two ways. Calling it samples its weights. ``moments`` takes the mean and
+variance of independent inputs, and gives those of the outputs without sampling.
 
 Parameters
 ----------
 z
-    Where to take the derivative.
+    The points at which to take the derivative.
 eps
-    Added to the variance, so that it is never 0.
+    A small number that is added to the variance, so that the divisor is never 0.
 """
 
 import math
@@ -25,22 +25,32 @@ Moments = tuple[Tensor, Tensor]
 
 
 def gelu_derivative(z: Tensor) -> Tensor:
-    """GELU′(z) = Φ(z) + z φ(z) (Eq. 12)."""
+    """The derivative of the GELU activation, Φ(z) + z φ(z) (Eq. 12).
+
+    Φ and φ are the standard normal distribution function and density.
+    """
     return torch.special.ndtr(z) + z * torch.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
 
 
 def gelu_moments(mean: Tensor, variance: Tensor) -> Moments:
-    """The delta method: g(m) and g′(m)² v (Eq. 11, 13, 14, 18–20). It needs a small v."""
+    """The mean and variance after a GELU, by the delta method (Eq. 11, 13, 14, 18–20).
+
+    For an input of mean m and variance v, they are GELU(m) and GELU′(m)² v. This linear
+    approximation is good only when v is small.
+    """
     return F.gelu(mean), gelu_derivative(mean).square() * variance
 
 
 def residual_moments(skip: Moments, branch: Moments) -> Moments:
-    """Means and variances add (Eq. 24). This drops the covariance of a branch with its input."""
+    """The mean and variance after a residual connection: both simply add (Eq. 24).
+
+    This ignores the covariance between the branch and its input.
+    """
     return skip[0] + branch[0], skip[1] + branch[1]
 
 
 class BayesianLinear(nn.Module):
-    """x W + b, with Gaussian posteriors over W and b that start with the spread ``sd``.
+    """A linear layer, x W + b, with a Gaussian posterior over each weight and bias.
 
     >>> layer = BayesianLinear(3, 2)
     >>> mean, variance = layer.moments(torch.ones(5, 3), torch.zeros(5, 3))
@@ -60,7 +70,11 @@ class BayesianLinear(nn.Module):
         return F.linear(x, self.weight(), self.bias())
 
     def moments(self, mean: Tensor, variance: Tensor) -> Moments:
-        """m M + μ_b, and v (M² + S²) + m² S² + σ_b² (Eq. 15–17, 21–23)."""
+        """The exact mean and variance of each output (Eq. 15–17, 21–23).
+
+        For inputs of mean m and variance v, and weights of mean M and standard deviation S, they
+        are m M + μ_b and v (M² + S²) + m² S² + σ_b², where μ_b and σ_b² are the bias's.
+        """
         mean, weight_mean = widened(mean), widened(self.weight.mean)
         weight_variance = self.weight.variance
         with without_autocast(mean.device.type):
@@ -75,7 +89,7 @@ class BayesianFeedForward(nn.Module):
     Parameters
     ----------
     n_outputs
-        By default, as many as the inputs.
+        The number of outputs; by default, as many as the inputs.
     approximate
         ``"tanh"`` takes the paper's tanh form of the GELU when sampling.
     """
@@ -97,7 +111,10 @@ class BayesianFeedForward(nn.Module):
         return self.second(F.gelu(self.first(x), approximate=self.approximate))
 
     def moments(self, mean: Tensor, variance: Tensor) -> Moments:
-        """Eq. 15–23. The second layer takes the hidden units as independent, which they are not."""
+        """The approximate mean and variance of each output (Eq. 15–23).
+
+        The second layer treats the hidden units as independent, although they are correlated.
+        """
         return self.second.moments(*gelu_moments(*self.first.moments(mean, variance)))
 
 
@@ -114,7 +131,11 @@ class BayesianLayerNorm(nn.Module):
         return F.layer_norm(x, x.shape[-1:], self.gain(), self.bias(), self.eps)
 
     def moments(self, mean: Tensor, variance: Tensor) -> Moments:
-        """Eq. 26, with the normaliser fixed at D = var(m) + mean(v) + ε across the features."""
+        """The approximate mean and variance of each output (Eq. 26).
+
+        The divisor is treated as a constant, √D. D is the variance of ``mean`` across the features,
+        plus the average of ``variance``, plus ``eps``.
+        """
         mean, variance = widened(mean), widened(variance)
         across_features = mean.var(-1, correction=0, keepdim=True)
         normaliser = across_features + variance.mean(-1, keepdim=True) + self.eps

@@ -3,9 +3,9 @@
 Parameters
 ----------
 function
-    Gives the outputs from ``x``, through ``module``.
+    The function that computes the outputs from ``x``, using the layers of ``module``.
 input_variance
-    The diagonal of Σ_x, shaped as ``x``.
+    The variance of each input, in the shape of ``x``. It is the diagonal of Σ_x.
 """
 
 from collections.abc import Callable
@@ -38,10 +38,12 @@ def jacobian_covariance(
     input_variance: Tensor | None = None,
     function: Callable[[Tensor], Tensor] | None = None,
 ) -> Tensor:
-    """J_x Σ_x J_xᵀ + J_θ Σ_θ J_θᵀ at the posterior mean: (rows, outputs, outputs).
+    """The covariance of each row's outputs, by linearising at the posterior mean.
 
-    The outputs are those of ``function(x)``, by default ``module(x)``, for one row at a time.
-    This takes a backward pass for each row and output, so it is for checks.
+    It is J_x Σ_x J_xᵀ + J_θ Σ_θ J_θᵀ, of shape (rows, outputs, outputs). J_x and J_θ are the
+    Jacobians with respect to the inputs and the weights, and Σ_x and Σ_θ are their covariances. The
+    outputs are those of ``function(x)``, by default ``module(x)``. This takes a backward pass for
+    each row and output, so it is slow, and is meant for checking other approximations.
 
     >>> from uqlib.rba import BayesianFeedForward
     >>> jacobian_covariance(BayesianFeedForward(3, 8, 2), torch.ones(5, 3)).shape
@@ -59,7 +61,10 @@ def jacobian_covariance(
 
 
 def jacobian_variance(module: nn.Module, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
-    """The diagonal of J_θ Σ_θ J_θᵀ (Eq. 60) for all rows at once: (rows, outputs)."""
+    """The variance that the uncertain weights give each output, by linearising: (rows, outputs).
+
+    It is the diagonal of J_θ Σ_θ J_θᵀ (Eq. 60), computed for all rows at once.
+    """
     outputs, means, variances = _linearised(module, function)
     by_weight = torch.func.jacrev(lambda weights, row: outputs(row, *weights))
     blocks = torch.func.vmap(by_weight, (None, 0))(means, x)

@@ -22,7 +22,7 @@ def without_padding(x: Tensor, mask: Tensor | None) -> Tensor:
     if mask.shape != x.shape[:-1] or not (mask.dtype == torch.bool or mask.is_floating_point()):
         raise ValueError(
             f"key_padding_mask must have shape {tuple(x.shape[:-1])}, one entry for each token, "
-            "and be boolean with True for padding, or hold floats to add to the scores. It has "
+            "and be boolean with True for padding, or have floats to add to the scores. It has "
             f"shape {tuple(mask.shape)} and {mask.dtype}."
         )
     return x.masked_fill(_is_padding(mask)[..., None], 0)

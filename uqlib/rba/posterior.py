@@ -19,7 +19,9 @@ _STARTING_PRIOR_SD = 0.2
 
 
 class GaussianPosterior(nn.Module):
-    """A mean-field Gaussian over a tensor of weights: w = μ + σ ε (Eq. 7–9).
+    """A tensor of uncertain weights, each with an independent Gaussian posterior (Eq. 7–9).
+
+    Calling it returns a sample, w = μ + σ ε, where ε is standard normal noise.
 
     Parameters
     ----------
@@ -28,7 +30,8 @@ class GaussianPosterior(nn.Module):
     prior_mean
         The mean of each weight's Gaussian prior (Eq. 1–5).
     prior_sd
-        That prior's spread. With ``None`` it is hierarchical (Eq. 6), and the spread is learned.
+        The standard deviation of that prior. With ``None`` it is learned, as in the paper's
+        hierarchical prior (Eq. 6).
 
     Examples
     --------
@@ -58,7 +61,7 @@ class GaussianPosterior(nn.Module):
 
     @property
     def variance(self) -> Tensor:
-        """σ², for each weight."""
+        """The posterior variance σ² of each weight."""
         return (2 * widened(self.log_sd)).exp()
 
     def forward(self) -> Tensor:
@@ -74,9 +77,9 @@ class BetaPosterior(nn.Module):
     Parameters
     ----------
     start
-        The two counts of the starting posterior.
+        The two shape parameters of the Beta posterior at the start of training.
     prior
-        The two counts of the prior.
+        The two shape parameters of the Beta prior.
     """
 
     prior: Tensor
@@ -88,7 +91,7 @@ class BetaPosterior(nn.Module):
 
     @property
     def distribution(self) -> Beta:
-        """The posterior."""
+        """The posterior, as a ``torch.distributions.Beta``."""
         return _beta(widened(self.log_counts).exp())
 
     def forward(self) -> Tensor:
@@ -120,7 +123,10 @@ class Joint:
         self.gaussians = [layer for layer in layers if isinstance(layer, GaussianPosterior)]
         self.betas = [layer for layer in layers if isinstance(layer, BetaPosterior)]
         if not self.gaussians and not self.betas:
-            raise ValueError(f"{type(module).__name__} has no Bayesian layer. Use uqlib.rba's.")
+            raise ValueError(
+                f"{type(module).__name__} has no Bayesian layer. Give a module that contains one "
+                "from uqlib.rba, such as BayesianLinear."
+            )
         self.sizes = tuple(gaussian.mean.numel() for gaussian in self.gaussians)
         if self.gaussians:
             self.mean = self._concatenated("mean")
@@ -181,17 +187,19 @@ class Joint:
 
 @contextmanager
 def draw(module: nn.Module, seed: int | None = None, mean: bool = False) -> Iterator[Joint]:
-    """Fix one sample of all the module's weights, or their means, inside the block.
+    """Inside a ``with`` block, keep one sample of all the module's weights, or their means.
 
-    The draw holds in this thread alone. A compiled module follows it, and ``torch.export`` keeps
-    its weights. With activation checkpointing, put the draw inside the checkpointed function.
-    Otherwise ``backward`` raises an error; only for a compiled module with ``use_reentrant=True``
-    can it not, and the gradients are then wrong.
+    This affects only the current thread. A compiled module uses the drawn weights too, and
+    ``torch.export`` stores them.
+
+    With activation checkpointing, put the ``with`` block inside the checkpointed function. If it is
+    outside, ``backward`` raises an error. There is one exception: for a compiled module with
+    ``use_reentrant=True`` the mistake cannot be detected, and the gradients are wrong.
 
     Parameters
     ----------
     seed
-        Gives the same sample every time, and on every device.
+        With a seed, the sample is the same every time, and on every device.
     mean
         Whether to take the posterior means in place of a sample.
 
@@ -208,5 +216,8 @@ def draw(module: nn.Module, seed: int | None = None, mean: bool = False) -> Iter
 
 
 def kl_divergence(module: nn.Module) -> Tensor:
-    """KL(posterior ‖ prior) of every Bayesian weight in ``module``. A shared one counts once."""
+    """The KL divergence of the posterior from the prior, summed over the module's Bayesian weights.
+
+    A weight that several layers share counts once.
+    """
     return Joint(module).kl()

@@ -1,1 +1,1 @@
-"""Estimators for tables of data, and their parts. Users reach them by short names in ``uqlib``."""
+"""Estimators for tabular data, and their parts. Users reach them by short names in ``uqlib``."""

@@ -42,32 +42,39 @@ def _is_point_mass(counts: Array) -> Array:
 
 @dataclass
 class Support:
-    """Gives a learner a continuous target, and turns its answers back into possible values.
+    """The values that a target can take: its bounds, its point masses and its spacing.
 
-    Each value of a discrete target, and each point mass, has a stretch that reaches halfway to the
-    values on either side. Whatever probability the learner gives a stretch is that value's. Common
-    values are jittered: spread evenly over their stretch. A point mass's stretch is longer by
-    ``room``, and all larger targets move up.
+    A *point mass* is one value that many rows share, such as a cost of exactly 0. Learners expect a
+    continuous target, so ``apply`` makes the target continuous, and ``inverse`` turns predictions
+    back into possible values.
+
+    Each point mass, and each value of a discrete target, is given a stretch of the number line that
+    reaches halfway to the values on either side. The probability that the learner gives to the
+    stretch becomes the probability of that value. Rows with a common value are *jittered*: spread
+    evenly over its stretch. A point mass's stretch is made longer by an amount called its ``room``,
+    and all larger targets move up by that amount.
     """
 
-    low: float  #: the least possible target
-    high: float  #: the greatest
-    piles: list[list[float]]  #: the point masses, each as (value, below, above, room)
-    guessed: bool = False  #: whether the bounds were found from the targets
+    low: float  #: the lowest possible target
+    high: float  #: the highest possible target
+    #: The point masses, each as (value, below, above, room). ``below`` and ``above`` are the
+    #: distances from the value to the ends of its stretch, before the room is added.
+    piles: list[list[float]]
+    guessed: bool = False  #: whether the bounds were guessed from the training targets
     step: float = 0.0  #: the spacing of a discrete target's values, such as 1 for counts; else 0
-    origin: float = 0.0  #: one of those values
-    jittered: bool = True  #: whether those that are no point mass are spread over their stretches
+    origin: float = 0.0  #: one of the discrete values, from which the steps are counted
+    jittered: bool = True  #: whether discrete values other than point masses are jittered
 
     @classmethod
     def fit(cls, y: Array, bounds: Any) -> "Support":
-        """The bounds, point masses and spacing of some targets.
+        """Find the bounds, point masses and spacing of the training targets.
 
         Parameters
         ----------
         y
             The training targets.
         bounds
-            (low, high), with ``None`` for no bound, or ``"auto"``.
+            (low, high), with ``None`` for no bound on that side, or ``"auto"`` to guess them.
         """
         if y.ndim > 1:
             raise ValueError("bounds is for one target. Fit a model for each, or pass bounds=None.")
@@ -96,12 +103,15 @@ class Support:
         return replace(support, piles=piles.tolist())
 
     def admitting(self, y: Array) -> "Support":
-        """Without any guess that these targets contradict. To pass a given bound is an error.
+        """A copy that allows these targets too.
+
+        A guessed bound or spacing that they contradict is dropped, with a warning. A target outside
+        a bound that the user gave is an error.
 
         Parameters
         ----------
         y
-            Observed targets. A missing one contradicts nothing.
+            Observed targets. Missing ones are ignored.
         """
         support, is_low, is_high = self, y < self.low, y > self.high
         if (outside := is_low | is_high).any():
@@ -111,13 +121,18 @@ class Support:
             )
             if not self.guessed:
                 raise ValueError(f"{problem} Correct them, or fit with other bounds=.")
-            warnings.warn(f"{problem} That bound was only a guess, and is dropped.", stacklevel=2)
+            warnings.warn(
+                f"{problem} That bound was only a guess from the training targets, and is "
+                "dropped. If the values are wrong, correct them and fit again.",
+                stacklevel=2,
+            )
             support = replace(support, low=-np.inf) if is_low.any() else support
             support = replace(support, high=np.inf) if is_high.any() else support
         if (between := np.abs(self._rounded(y) - y) > 1e-6 * self.step).any():
             warnings.warn(
-                f"The training targets came in steps of {self.step:g}, but y has {y[between][0]:g} "
-                f"in row {between.argmax()}. Answers are no longer rounded to those steps.",
+                f"The training targets came in steps of {self.step:g}, but y has "
+                f"{y[between][0]:g} in row {between.argmax()}. Predictions are no longer rounded "
+                "to those steps. If the value is wrong, correct it and fit again.",
                 stacklevel=2,
             )
             support = replace(support, step=0.0)
@@ -137,7 +152,7 @@ class Support:
         y
             The targets.
         place
-            Where in its stretch each one goes, from 0 to 1.
+            Where each target goes within its stretch, from 0 (the bottom) to 1 (the top).
         """
         y = self._rounded(y)
         continuous = y + (place - 0.5) * self.step * self.jittered
@@ -163,13 +178,15 @@ class Support:
 
 @dataclass(frozen=True, eq=False)
 class Bounded(Wrapper):
-    """The distribution of a target whose continuous form, by ``support``, follows ``latent``.
+    """The distribution of a target that has bounds, point masses or discrete values.
 
-    ``mu`` and ``gamma`` are led back to the target. The method's other parameters are ``latent``'s.
+    ``latent`` is the distribution of the continuous form that :class:`Support` gives the target.
+    The attributes ``mu`` and ``gamma`` are converted back to possible values of the target. The
+    method's other parameters are those of ``latent``.
     """
 
     latent: Predictive  #: the distribution of the continuous form
-    support: Support  #: which leads back to the target
+    support: Support  #: converts the continuous form back to the target
 
     def __getattr__(self, name: str) -> Any:
         parameter = super().__getattr__(name)
@@ -181,7 +198,7 @@ class Bounded(Wrapper):
 
     @property
     def base(self) -> "Bounded":
-        """A calibrated distribution, before its calibration."""
+        """The same distribution without its calibration, if it is a calibrated one."""
         return replace(self, latent=self._wrapped.base)
 
     @property
@@ -197,7 +214,7 @@ class Bounded(Wrapper):
             return latent
         uncalibrated = self.latent.base if isinstance(self.latent, Calibrated) else self.latent
         aleatoric, epistemic = Transformed(uncalibrated, roomy.inverse).uncertainty
-        if not (aleatoric * epistemic).all():  # a point mass holds all of some row's quantiles
+        if not (aleatoric * epistemic).all():  # a point mass contains all of some row's quantiles
             aleatoric = np.where(aleatoric, aleatoric, self._std())
             in_proportion = aleatoric * latent.epistemic / (latent.aleatoric + 1e-300)
             epistemic = np.where(epistemic, epistemic, in_proportion)
@@ -224,7 +241,7 @@ class Bounded(Wrapper):
                 warnings.warn(
                     f"The model predicts {beyond.sum()} row(s) wholly beyond {bound:g}, a bound "
                     "that was guessed from the training targets, so their intervals have no width. "
-                    f"If y can pass {bound:g}, fit with bounds=None.",
+                    f"If y can go beyond {bound:g}, fit with bounds=None.",
                     stacklevel=3,
                 )
 

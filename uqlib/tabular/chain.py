@@ -101,7 +101,7 @@ class Chain:
         x_val, y_val = chain._validation_rows(data, x, y)
         if groups is None and not len(x_val):
             groups = copies(x, y[kept])
-        y = clip_outliers(np.r_[y, y_val], "They count as the nearest of the others.")
+        y = clip_outliers(np.r_[y, y_val], "They are clipped to the nearest other value.")
         is_used = np.r_[kept, np.ones(len(y_val), bool)]
         if bounds is not None:
             chain.support = Support.fit(y[is_used], bounds).admitting(y)
@@ -133,7 +133,9 @@ class Chain:
 
     def _same_targets(self, y: Array) -> Array:
         if y.shape[1:] != np.shape(self.target.shift):
-            raise ValueError(f"y has shape {y.shape}. Give the same targets as to fit.")
+            raise ValueError(
+                f"y has shape {y.shape}. Give it the same number of target columns as in fit."
+            )
         return y
 
     def balanced(self, rows: Rows) -> "Chain":
@@ -227,7 +229,7 @@ class Chain:
         """By the rule of ``fit``. If the targets are too few for it, made-up ordinary ones help."""
         ordinary = np.multiply.outer(expected_scores(99), self.target.scale) + self.target.shift
         pooled = np.r_[y, ordinary] if len(y) < FEWEST_ROWS else y
-        clipped = clip_outliers(pooled, "They are left out.")[: len(y)]
+        clipped = clip_outliers(pooled, "They are left out of the calibration.")[: len(y)]
         return (np.abs(clipped - y) > 0).reshape(len(y), -1).any(1)
 
     def updated(self, X: Any, y: Any, **adaptation: Any) -> "Chain":

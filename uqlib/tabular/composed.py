@@ -21,16 +21,16 @@ def on_levels(distribution: Predictive) -> QuantileGrid:
 
 
 class Transformed(QuantileGrid):
-    """The distribution of f(y), for an increasing f: quantiles pass through it unchanged.
+    """The distribution of f(y) for an increasing function f, which is applied to each quantile.
 
-    An epistemic spread s about a quantile m becomes (f(m + s) − f(m − s))/2.
+    If a quantile m has the epistemic standard deviation s, that becomes (f(m + s) − f(m − s))/2.
 
     Parameters
     ----------
     base
         The distribution of y.
     function
-        The increasing f.
+        The increasing function f.
     """
 
     def __init__(self, base: Predictive, function: Callable[[Array], Array]):
@@ -41,14 +41,16 @@ class Transformed(QuantileGrid):
 
 
 class Blend(QuantileGrid):
-    """The weighted mean of the parts' quantiles. Their disagreement joins the epistemic spread.
+    """A weighted average of several distributions, quantile by quantile.
+
+    The epistemic variance is the average of their own, plus the variance between their quantiles.
 
     Parameters
     ----------
     parts
         Distributions of the same rows.
     weights
-        How much each counts; by default, equally.
+        How much each distribution counts; by default, all count equally.
     """
 
     def __init__(self, parts: Sequence[Predictive], weights: ArrayLike | None = None):

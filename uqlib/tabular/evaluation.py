@@ -30,7 +30,8 @@ from .tables.containers import check_order
 
 __all__ = ["MOST_GROUPS", "Evaluation", "evaluate"]
 
-#: A column with more values than this is cut into fifths, or its rarest labels are joined.
+#: The most values that a ``by`` column may have and still be reported value by value. With more,
+#: numbers and dates are cut into five groups, and the rarest labels are joined as "(others)".
 MOST_GROUPS = 12
 #: A gap counts as a problem from this many standard errors, since many are looked at.
 _CLEAR_ERRORS = 3
@@ -98,24 +99,33 @@ def _digits(value: float) -> str:
 
 
 def evaluate(model: Any, X: Any, y: Any, by: Any = None, coverage: float = 0.9) -> Evaluation:
-    """Coverage and scores with error bars, beside those of an interval that ignores the inputs.
+    """Check a fitted model on test rows, and return a report that you can print or plot.
 
-    That baseline is the quantiles of ``y`` itself, which flatters it. The error bars take the rows
-    as independent. A target on a bound counts as inside, so a point mass there raises
-    the coverage.
+    The report gives the coverage and the interval score of the prediction intervals: for all rows,
+    for each group of ``by``, and for five groups from the lowest predictions to the highest. Each
+    figure has a 95% confidence interval, which assumes that the rows are independent. The report
+    also compares the predicted mean with the observed one, and ends by naming any clear problem.
+
+    The interval scores are compared with a baseline that ignores the inputs. It gives every row the
+    same interval, between two quantiles of ``y``. The baseline has thus seen the test targets,
+    which favours it, most of all at a high coverage on few rows.
+
+    A target on the end of its interval counts as inside. So if many targets share one value, such
+    as 0, the coverage can rightly be above the promise.
 
     Parameters
     ----------
     model
         A fitted estimator, or a Pipeline or search that ends in one.
     X
-        Rows that it has neither fitted nor been calibrated on.
+        The inputs of test rows, which were used neither to fit the model nor to calibrate it.
     y
-        Their targets.
+        The targets of those rows.
     by
-        A column of ``X``, a list of columns, or a value for each row.
+        What to group the rows by: the name of a column of ``X``, a list of such names, or an array
+        with a group label for each row.
     coverage
-        Of the central interval.
+        The share of targets that the prediction intervals should contain.
 
     Examples
     --------
@@ -169,7 +179,7 @@ def _columns(X: Any, by: Any, rows: int) -> dict:
     names = by if is_sequence else [by]
     if len(table) != rows or not all(np.ndim(name) == 0 and name in table for name in names):
         raise ValueError(
-            f"by must name columns of X, such as {table.columns[0]!r}, or hold a value for each "
+            f"by must name columns of X, such as {table.columns[0]!r}, or give a value for each "
             f"of its {rows} rows."
         )
     return {str(name): table[name].reset_index(drop=True) for name in names}

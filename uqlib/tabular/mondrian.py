@@ -32,7 +32,8 @@ class _GroupMap(EachSide):
         overall = self.overall.interval_scores(coverage)
         warnings.warn(
             f"{self.name} has {self.rows} calibration rows, too few for a coverage of {coverage}, "
-            "so the calibration of all rows widens its intervals.",
+            "so its intervals are made at least as wide as the calibration of all rows would make "
+            "them. Add rows to that group, or lower the coverage.",
             stacklevel=2,
         )
         scores = np.r_[overall, self.quantile_scores(np.array(interval_levels(coverage)))]
@@ -81,7 +82,7 @@ class Mondrian:
         if small := [name for name in names if sizes.get(name, 0) < FEWEST_SCORES]:
             warnings.warn(
                 f"{len(small)} value(s) of the column {self.column!r}, such as {small[0]!r}, have "
-                f"fewer than {FEWEST_SCORES} calibration rows, so they take the calibration of all "
+                f"fewer than {FEWEST_SCORES} calibration rows, so they use the calibration of all "
                 "rows. Add rows, or join small groups.",
                 stacklevel=3,
             )

@@ -34,7 +34,7 @@ def clip_outliers(y: Array, consequence: str) -> Array:
         # More than a few may be real, unless they are a code for a missing value, such as -999.
         if all(re.fullmatch(r"-?99+\.[09]+", str(value)) for value in np.unique(target[is_far])):
             is_outlier = is_far
-        cure = "If they are real, fit the logarithm of y."
+        cure = "If they are real, fit the model to the logarithm of y."
         if is_outlier.any():
             _warn(target, is_outlier, f"{consequence} {cure}")
             others = target[~is_outlier]
@@ -57,6 +57,9 @@ def stream_outliers(y: Array, scores: Array, recent: Array, run: int) -> tuple[A
             is_outlier[row], run = True, run + 1
         else:
             furthest, run = max(furthest, distance), 0
-    consequence = f"They count as missing. After {LONGEST_FAULT} in a row, the next ones count."
+    consequence = (
+        f"They count as missing outcomes, so check whether they are faulty. After {LONGEST_FAULT} "
+        "in a row, they are taken as a real change, and further ones are used."
+    )
     _warn(y, is_outlier, consequence)
     return is_outlier, run

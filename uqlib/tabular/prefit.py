@@ -28,7 +28,10 @@ def with_prediction(
         )
     prediction = prediction.astype(float).ravel()
     if (bad := ~np.isfinite(prediction)).any():
-        raise ValueError(f"The model predicts {prediction[bad][0]} for row {bad.argmax()}.")
+        raise ValueError(
+            f"The model predicts {prediction[bad][0]} for row {bad.argmax()}. Drop that row, or "
+            "wrap the model in a function that always returns a finite number."
+        )
     is_numbered = table.columns.tolist() == list(range(table.shape[1]))
     column = pd.Series(prediction, table.index, name=table.shape[1] if is_numbered else COLUMN)
     return pd.concat([table, column], axis=1)

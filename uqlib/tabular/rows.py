@@ -24,7 +24,10 @@ def as_weights(weight: Any, rows: int) -> Array | None:
     weight = np.ma.filled(np.ma.asarray(weight, float), np.nan)
     weight = weight if weight.ndim else np.full(rows, weight)
     if weight.shape != (rows,):
-        raise ValueError(f"X has {rows} rows and sample_weight has shape {weight.shape}.")
+        raise ValueError(
+            f"X has {rows} rows and sample_weight has shape {weight.shape}. Give one weight for "
+            "each row."
+        )
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise ValueError(
             f"sample_weight must be finite and 0 or more, and row {bad.argmax()} has "
@@ -48,7 +51,10 @@ def as_groups(groups: Any, kept: Array) -> Array:
         row = np.flatnonzero(kept)[numbers.argmin()]
         raise ValueError(f"groups is empty in row {row}. Give every row a group.")
     if not numbers.max():
-        raise ValueError("groups has one group, so none is left to validate on. Give several.")
+        raise ValueError(
+            "groups has one group, so none is left to validate on. Give at least two, or leave "
+            "out groups."
+        )
     return numbers
 
 
@@ -91,7 +97,8 @@ class TrainingRowHashes:
         by_chance = min(0.1 + 2 * self.repeats, 0.5 + self.repeats / 2)
         if seen > by_chance:
             warnings.warn(
-                f"About {min(seen, 1):.0%} of these rows were fitted, so the intervals will be too "
-                "narrow. Calibrate on rows that fit has not seen.",
+                f"About {min(seen, 1):.0%} of these rows were fitted: they are among the training "
+                "rows, so the intervals will be too narrow. Calibrate on rows that fit has not "
+                "seen.",
                 stacklevel=4,
             )

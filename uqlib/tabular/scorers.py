@@ -1,7 +1,8 @@
-"""Scorers of intervals and distributions, for ``GridSearchCV`` and ``permutation_importance``.
+"""Scorers for the ``scoring=`` argument of ``GridSearchCV``, ``cross_val_score`` and the like.
 
-As in scikit-learn, each gives minus the loss, so that higher is better. Under metadata routing,
-ask for weights with ``set_score_request(sample_weight=True)``.
+They score prediction intervals and distributions. As in scikit-learn, each scorer returns minus the
+loss, so that higher is better. If you use metadata routing, ask for weights with
+``set_score_request(sample_weight=True)``.
 
 >>> from sklearn.datasets import load_diabetes
 >>> from sklearn.model_selection import cross_val_score
@@ -50,7 +51,10 @@ def distribution_and_targets(model: Any, X: Any, y: Any) -> tuple[Predictive, Ar
     distribution = model.predict_distribution(X)
     rows, *targets = distribution.uncertainty.aleatoric.shape
     if targets:
-        raise ValueError("This scores one target. Use uqlib.metrics on each target's limits.")
+        raise ValueError(
+            "This model predicts several targets, and only one can be scored here. Call the "
+            "functions of uqlib.metrics on each target's intervals."
+        )
     return distribution, as_target(y, rows, several=False)
 
 
@@ -82,30 +86,32 @@ class _Scorer(BaseEstimator):
 
 
 def interval_score(coverage: float = 0.9) -> _Scorer:
-    """The interval's width, plus 2/(1 − coverage) times each miss.
+    """A scorer of prediction intervals: their width, plus a penalty for each miss.
+
+    The penalty is 2/(1 − coverage) times the distance by which the target lies outside.
 
     Parameters
     ----------
     coverage
-        Of the central interval.
+        The share of targets that the prediction intervals should contain.
     """
     interval_levels(coverage)
     return _Scorer("interval_score", coverage)
 
 
 def pinball(quantiles: ArrayLike = (0.05, 0.25, 0.5, 0.75, 0.95)) -> _Scorer:
-    """The pinball, or tilted, loss.
+    """A scorer of quantiles, by the pinball loss, which is also called the tilted loss.
 
     Parameters
     ----------
     quantiles
-        The levels to average it over.
+        The quantile levels over which the loss is averaged.
     """
     return _Scorer("pinball", check_levels(quantiles, increasing=False))
 
 
 def crps() -> _Scorer:
-    """The error of the whole distribution, in the target's unit."""
+    """A scorer of the whole distribution, by the continuous ranked probability score (CRPS)."""
     return _Scorer("crps")
 
 
@@ -119,7 +125,10 @@ class _RefusingMasks:
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
         if any(map(np.ma.is_masked, [*arrays, *options.values()])):
-            raise ValueError("Some values are masked, and would count. Drop those rows first.")
+            raise ValueError(
+                "Some values are masked, and this metric would ignore the mask and use them. Drop "
+                "those rows first."
+            )
         return self.__wrapped__(*arrays, **options)
 
 

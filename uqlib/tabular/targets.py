@@ -1,4 +1,7 @@
-"""Target transforms. Each is fitted to training targets, applied to them, and undone on answers.
+"""Target transforms, which make a target easier to learn.
+
+``fit`` learns a transform from the training targets, ``apply`` transforms targets, and ``undo``
+converts a predicted distribution back to the target's unit.
 
 >>> Linear.fit(np.array([1.0, 3.0])).apply(np.array([4.0])).tolist()
 [2.0]
@@ -20,10 +23,13 @@ __all__ = ["Asinh", "Blend", "Bounded", "Linear", "Support", "Transformed"]
 
 @dataclass
 class Linear:
-    """Standardises each target. A constant one gets a scale too small to show."""
+    """Standardises each target: it subtracts the mean, and divides by the standard deviation.
+
+    A constant target gets a tiny scale, so that its predictions are that constant.
+    """
 
     shift: Any  #: each target's mean
-    scale: Any  #: its standard deviation
+    scale: Any  #: each target's standard deviation
 
     @classmethod
     def fit(cls, y: Array) -> "Linear":
@@ -41,16 +47,18 @@ class Linear:
 
 @dataclass
 class Asinh:
-    """An asinh about the median, which shrinks extreme values, scaled to unit spread.
+    """Shrinks the long tails of a target, by the inverse hyperbolic sine (asinh).
 
-    Beyond ``low`` and ``high``, the range of the training targets, its inverse goes on straight.
+    The transform is nearly linear near the median, and like a logarithm far from it. Its result is
+    scaled to a standard deviation of 1. Beyond the range of the training targets its inverse is
+    extrapolated linearly, so that a prediction cannot grow exponentially.
     """
 
-    centre: float  #: the median
-    scale: float  #: the distance from it at which the asinh starts to bend
+    centre: float  #: the median of the training targets
+    scale: float  #: the distance from the centre at which the transform starts to bend
     spread: float  #: the standard deviation after the asinh
-    low: float  #: the least training target, after the asinh
-    high: float  #: the greatest, likewise
+    low: float  #: the smallest training target, after the asinh
+    high: float  #: the largest training target, after the asinh
 
     @classmethod
     def fit(cls, y: Array, centre: float | None = None, scale: float | None = None) -> "Asinh":

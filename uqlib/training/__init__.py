@@ -1,4 +1,8 @@
-"""One training loop for every method."""
+"""One training loop for every method.
+
+It trains either one network or a *stack* of networks in one module, such as
+:class:`~uqlib.networks.StackedMLP`. Each network of a stack is called a *member*.
+"""
 
 from .hardware import default_device, fast_products, resolve_device, seeded
 from .loop import DivergenceError, History, Schedule, train

@@ -38,8 +38,8 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike, members: Members, run: str):
         if members.stacked:
             raise ValueError(
-                "A checkpoint holds one network, not a stack. To resume stacks, record them "
-                "with runs.Lab.grid."
+                "A checkpoint is for one network, not a stack. Leave out checkpoint=. To resume a "
+                "long experiment on stacks, record its runs with runs.Lab.grid."
             )
         self.path, self.members, self.run = Path(path), members, run
         self.moments = members.groups[0].moments

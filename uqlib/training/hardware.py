@@ -5,9 +5,9 @@ Parameters
 name
     ``"auto"``, ``"cpu"``, or a CUDA device such as ``"cuda"`` or ``"cuda:1"``.
 device
-    A CUDA device whose generator is to be seeded too, or the CPU.
+    The CPU, or a CUDA device whose random generator is to be seeded as well as the CPU's.
 work
-    The multiplications in one forward step.
+    The number of multiplications in one forward pass over a batch.
 seed
     A whole number, 0 or more.
 wanted
@@ -68,12 +68,12 @@ def _send_default_with_joblib_tasks() -> None:
 
 @contextmanager
 def default_device(name: str) -> Iterator[None]:
-    """Make ``device="auto"`` mean ``name`` inside the block.
+    """Inside a ``with`` block, make ``device="auto"`` mean ``name``.
 
-    That includes every task that the block gives to joblib, in threads or processes, as
-    scikit-learn's ``n_jobs`` and ``runs.Lab.grid`` do. To that end the first call wraps
-    ``joblib.Parallel``, which outside a block behaves as before. A thread or process that you
-    start in another way is not reached: set the variable ``UQLIB_DEVICE`` for those.
+    This also applies to every task that the block gives to joblib, in threads or processes, as
+    scikit-learn's ``n_jobs`` and ``runs.Lab.grid`` do. For that purpose the first call wraps
+    ``joblib.Parallel``, which behaves as before outside the block. It does not apply to a thread or
+    process that you start in another way: for those, set the environment variable ``UQLIB_DEVICE``.
     """
     _send_default_with_joblib_tasks()
     token = _default.set(name)
@@ -84,11 +84,12 @@ def default_device(name: str) -> Iterator[None]:
 
 
 def resolve_device(name: str | torch.device = "auto", work: float = math.inf) -> torch.device:
-    """The device that ``name`` stands for.
+    """The ``torch.device`` that ``name`` stands for.
 
-    ``"auto"`` is what :func:`default_device` or the variable ``UQLIB_DEVICE`` says. Failing those
-    it is CUDA, if that is there and a step's ``work`` is at least ``GPU_WORK`` multiplications.
-    Devices other than the CPU and CUDA, such as ``"mps"`` and ``"xpu"``, are refused.
+    ``"auto"`` means the device set by :func:`default_device`, or else by the environment variable
+    ``UQLIB_DEVICE``. If neither is set, it means a CUDA GPU if there is one and ``work`` is at
+    least 20 million multiplications, and otherwise the CPU. Other kinds of device, such as
+    ``"mps"`` and ``"xpu"``, raise an error.
     """
     if name == "auto":
         name = _default.get() or os.environ.get("UQLIB_DEVICE") or "auto"
@@ -163,12 +164,13 @@ def _onednn_is_exact() -> bool:
 
 @contextmanager
 def fast_products(wanted: bool = True) -> Iterator[None]:
-    """Send float32 matrix products to oneDNN, where that loses no precision.
+    """Inside a ``with`` block, multiply float32 matrices with oneDNN, if that loses no precision.
 
-    MKL, PyTorch's default, runs at half speed on AMD's AVX-512 processors. The only switch to
-    oneDNN is the one that permits bfloat16, a permission that oneDNN takes up only on AMX tiles.
-    So it is set only without those, and after a trial product has come out in full precision.
-    The switch is global: the last thread to leave restores it.
+    PyTorch's default library, MKL, runs at half speed on AMD's AVX-512 processors. The only way to
+    choose oneDNN instead is a setting that also allows bfloat16, which oneDNN uses only on
+    processors with AMX instructions. So the setting is changed only on processors without AMX, and
+    only after a trial product has come out in full precision. The setting is global, and the last
+    thread to leave the block restores it.
     """
     with _lock:
         use = wanted and _onednn_is_exact()

@@ -30,28 +30,29 @@ _VALIDATION_DRAWS = 4
 
 
 class DivergenceError(FloatingPointError, ValueError):
-    """Training blew up."""
+    """Training diverged: the loss was not finite, or ended far higher than it began."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How to run Adam.
+    """The settings of a training run with the Adam optimiser.
 
     Parameters
     ----------
     max_epochs
-        The most epochs to train for.
+        The largest number of epochs to train for.
     batch_size
-        The rows in a step.
+        The number of rows in each training step.
     learning_rate
-        Adam's rate at its highest.
+        The learning rate, or its peak if ``shape`` is ``"one_cycle"``.
     patience
-        Epochs without a better validation loss before a member stops; ``None`` never stops early.
+        A member stops after this many epochs without a better validation loss. ``None`` never stops
+        early.
     weight_decay
-        Decoupled, as in AdamW.
+        The strength of weight decay, applied as in AdamW.
     shape
-        ``"constant"``, or ``"one_cycle"``, which climbs to the learning rate over the first tenth
-        of the steps, and falls to zero along a cosine.
+        How the learning rate changes. ``"constant"`` keeps it fixed. ``"one_cycle"`` raises it from
+        zero over the first tenth of the steps, and then lowers it to zero along a cosine.
     """
 
     max_epochs: int = 500
@@ -60,8 +61,12 @@ class Schedule:
     learning_rate: float = 1e-3
     weight_decay: float = 0.0
     shape: Literal["constant", "one_cycle"] = "constant"
-    passes: int = 1  #: over the rows in each epoch; more spare a small data set its validations
-    average: bool = False  #: validate and keep a running average of the weights, which is steadier
+    #: How many times each epoch goes through the rows. Validation comes once an epoch, so more
+    #: passes save time on a small data set.
+    passes: int = 1
+    #: Whether to validate and keep a running average of the weights, which is less noisy than the
+    #: weights of the last step.
+    average: bool = False
 
     def __post_init__(self) -> None:
         for name in ("max_epochs", "batch_size", "passes"):
@@ -74,7 +79,10 @@ class Schedule:
     def one_cycle(
         cls, steps: int, rows: int, batch_size: int, learning_rate: float, decay: float = 0.0
     ) -> "Schedule":
-        """One cycle, validated 30 times or more.
+        """A one-cycle schedule of about ``steps`` steps, with no early stopping.
+
+        On a small data set each epoch has several passes, so that there are only 30 to 60
+        validations.
 
         Parameters
         ----------
@@ -109,11 +117,13 @@ class Schedule:
 
 @dataclass
 class History:
-    """Mean losses, (members, epochs), with NaN once a member has stopped."""
+    """Each member's mean loss in each epoch, (members, epochs). It is NaN once a member stops."""
 
-    training: Array  #: on the training rows
-    validation: Array  #: on the validation rows
-    best_epoch: Array  #: (members,): the epoch, from 0, that validated best; else the last
+    training: Array  #: the loss on the training rows
+    validation: Array  #: the loss on the validation rows
+    #: Each member's epoch with the lowest validation loss, counted from 0. Without validation rows,
+    #: it is the last epoch.
+    best_epoch: Array
 
     @property
     def epochs(self) -> Array:
@@ -126,7 +136,7 @@ class History:
         Parameters
         ----------
         members
-            Their numbers in the stack.
+            Their positions in the stack, counted from 0.
         """
         index, end = list(members), self.epochs[list(members)].max()
         return History(
@@ -176,42 +186,45 @@ def train(
 ) -> History:
     """Train ``module`` in place, and leave it on ``device`` in evaluation mode.
 
-    ``module(*batch)`` returns the mean loss of each member. A :class:`~uqlib.networks.Stacked`
-    module gets batches of (members, rows, ...); any other is one member and gets (rows, ...).
-    Each member has its own batches and Adam state, and ends with the weights of its best
-    validation epoch, or of its last if there are no validation rows.
+    ``module(*batch)`` must return the mean loss of each member. A :class:`~uqlib.networks.Stacked`
+    module gets batches of shape (members, rows, ...). Any other module counts as one member, and
+    gets (rows, ...). Each member has its own batches and Adam state. It ends with the weights of
+    its best validation epoch, or of its last epoch if there are no validation rows.
 
     Parameters
     ----------
     module
-        What to train.
+        The PyTorch module to train.
     data
         Tensors with one row for each example, such as ``(x, y)``. For a ``DataLoader``, write a
         loop of your own.
     schedule
-        How to train it.
+        The epochs, batch size and learning rate, as a :class:`Schedule`.
     rows
-        The numbers of the training rows, (rows,) for all members or (members, rows). By default
-        every row that does not validate trains.
+        The row numbers of the training set: (rows,) for all members, or (members, rows). By
+        default, every row that is not in ``validation_rows``.
     validation_rows
-        The numbers of the rows that choose the best epoch, in either of those shapes.
+        The row numbers of the validation set, in either of those shapes.
     seeds
-        One for each member. They order the batches. The first also seeds PyTorch's global
-        generator for the module's use; its state is restored afterwards.
+        A seed for each member, which shuffles its batches. The first also seeds PyTorch's global
+        generator during training, and that generator's state is restored afterwards.
     device
-        ``"auto"`` is CUDA whenever it is there, since your code goes on to use the module.
+        Where to train. Here ``"auto"`` takes a CUDA GPU whenever there is one, however small the
+        module, unless :func:`default_device` or ``UQLIB_DEVICE`` names another device.
     checkpoint
-        A file for the state, which is written at the end. The same call, on the same untrained
-        module, goes on from there, and on one CPU ends as an unbroken run would. It is for one
-        network, not a stack.
+        A file in which to save the state of training. If training is interrupted, the same call on
+        the same untrained module resumes from that file. On the same CPU, it ends exactly as an
+        uninterrupted run would. This works for one network, and not for a stack.
     checkpoint_seconds
-        The file is also written after any epoch that ends this long after the last write.
+        The checkpoint is written after any epoch that ends this many seconds after the last write,
+        and at the end of training.
     restore_best
         If false, a member ends with the weights of the epoch at which it stopped.
     verbose
         Whether to show a progress bar.
     sample_weight
-        A positive weight for each row of ``data``. Each epoch draws its batches in proportion.
+        A positive weight for each row of ``data``. Each epoch draws rows in proportion to their
+        weights.
 
     Examples
     --------
@@ -244,7 +257,9 @@ def train(
     weight = None if sample_weight is None else np.asarray(sample_weight, float)
     if weight is not None:
         if weight.shape != (size,) or not np.all((weight > 0) & (weight < np.inf)):
-            raise ValueError(f"sample_weight must hold a positive number for each of {size} rows.")
+            raise ValueError(
+                f"sample_weight must have a positive, finite number for each of the {size} rows."
+            )
         held_out = np.tile(held_out, _VALIDATION_DRAWS)
 
     def drawn(numbers: Array, epoch: int = 0) -> Array:

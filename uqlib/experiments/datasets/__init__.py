@@ -1,4 +1,4 @@
-"""The papers' data: public tables, synthetic problems with known quantiles, and their splits."""
+"""The papers' public data sets, synthetic problems with known quantiles, and their splits."""
 
 from .files import MissingDataError, fetch
 from .images import Images, camvid, nyu, read_hdf5, read_images

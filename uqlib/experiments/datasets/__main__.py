@@ -1,4 +1,4 @@
-"""``python -m uqlib.datasets`` downloads every table and image archive ahead of use."""
+"""``python -m uqlib.datasets`` downloads every data set in advance, including the images."""
 
 import sys
 

@@ -107,15 +107,17 @@ class MissingDataError(FileNotFoundError):
 
 
 def fetch(name: str) -> Path:
-    """The path of one of the data files, with any checksum verified.
+    """The path of one of the data files, which is downloaded if it is not on this machine.
 
-    The cache is the folder that ``UQLIB_CACHE`` names, or the user's usual cache folder.
-    With ``UQLIB_MIRROR``, https://HOST/PATH is downloaded from MIRROR/HOST/PATH.
+    The file is sought first in the folder that the environment variable ``UQLIB_DATA`` names, and
+    then in the cache, which is ``UQLIB_CACHE`` or else the user's usual cache folder. If the file
+    has a known checksum, that is verified. If ``UQLIB_MIRROR`` is set, the file at
+    https://HOST/PATH is downloaded from MIRROR/HOST/PATH instead.
 
     Parameters
     ----------
     name
-        Its path within the folder of data, such as ``"depth/nyu_test_ids.txt"``.
+        The file's path within the data folder, such as ``"depth/nyu_test_ids.txt"``.
     """
     url, checksum = EVERY_SOURCE[name]
     folder = os.environ.get("UQLIB_DATA")
@@ -146,5 +148,5 @@ def unpacked(name: str) -> io.BytesIO:
             if hashlib.sha256(content).hexdigest() == _CONTENT_CHECKSUMS[name]:
                 return io.BytesIO(content)
     raise ValueError(
-        f"{path} does not hold the published file. Replace it with {PACKED_SOURCES[name][0]}."
+        f"{path} does not contain the published file. Replace it with {PACKED_SOURCES[name][0]}."
     )

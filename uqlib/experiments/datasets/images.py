@@ -3,7 +3,8 @@
 Parameters
 ----------
 path
-    The folder, zip or file to read. Where it is optional, the public one is downloaded.
+    The folder, zip or file to read. If it is optional and left out, the public data set is
+    downloaded.
 size
     The (height, width) to resize to.
 depth
@@ -11,12 +12,12 @@ depth
 border
     The share of each side to crop off first.
 within
-    The subfolder to read, if there is one.
+    The name of a subfolder. If any images are in it, only those are read.
 batch
-    How many images to hold at full size at once.
+    How many images to keep in memory at full size at a time.
 bgr
-    Whether the photos are stored blue first, as ApolloScape's are. By default that is so if the
-    file's name has "apollo" in it.
+    Whether the colours are stored as blue, green, red, as ApolloScape's are. By default they are
+    taken to be so if the file's name contains "apollo".
 """
 
 import os
@@ -47,11 +48,11 @@ _ASPECT_TOLERANCE = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """Photos, with their names and any disparity. Index it as you would an array."""
+    """Photos, with their names and, if known, their disparity. Index it as you would an array."""
 
-    names: Array  #: (n,)
-    photos: Array  #: (n, height, width, 3), 8-bit
-    disparity: Array | None  #: (n, height, width), inverse depth from 0 to 1
+    names: Array  #: the name of each photo, (n,)
+    photos: Array  #: 8-bit colours, (n, height, width, 3)
+    disparity: Array | None  #: inverse depth from 0 (far) to 1 (near), (n, height, width)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -95,7 +96,7 @@ def _listing(path: str | os.PathLike, within: str) -> Iterator[list[Any]]:
             )
         listed = sorted(_image_files(folder), key=str)
         if not listed:
-            raise ValueError(f"{path} holds no .jpg or .png images. Check the path.")
+            raise ValueError(f"{path} contains no .jpg or .png images. Check the path.")
         yield [file for file in listed if f"/{within}/" in str(file).replace("\\", "/")] or listed
 
 
@@ -119,7 +120,9 @@ def _read_disparity(file: Any, photo: Array) -> Array:
     depth = _decode(file, depth=True)
     photo_aspect, depth_aspect = (array.shape[0] / array.shape[1] for array in (photo, depth))
     if not np.isclose(photo_aspect, depth_aspect, _ASPECT_TOLERANCE):
-        raise ValueError(f"{file} is not the shape of its photo. Crop both alike.")
+        raise ValueError(
+            f"{file} is not the shape of its photo: their aspect ratios differ. Crop both alike."
+        )
     return _NEAREST / np.maximum(depth, _NEAREST, dtype=np.float32)
 
 
@@ -151,8 +154,9 @@ def read_images(
 ) -> Images:
     """The images of a folder or zip, cropped by ``border`` on each side and resized to ``size``.
 
-    With ``depth``, each ``NAME.jpg`` has an 8-bit ``NAME.png`` in which 255 is the farthest
-    point, and the disparity is min(32/value, 1). Without it, every image is a photo.
+    With ``depth=True``, each photo ``NAME.jpg`` needs an 8-bit grey depth map ``NAME.png``, in
+    which 255 is the farthest point. The disparity is then min(32/value, 1). With ``depth=False``,
+    every image is read as a photo.
     """
     names, photos, maps = [], [], []
     with _listing(path, within) as listed:
@@ -168,10 +172,10 @@ def read_images(
 def read_hdf5(
     path: str | os.PathLike, size: Size = (128, 160), batch: int = 256, bgr: bool | None = None
 ) -> Images:
-    """One of Amini et al.'s files, read and resized ``batch`` images at a time.
+    """The images of an HDF5 file in the layout of Amini et al. (2020), resized to ``size``.
 
-    It has the 8-bit arrays ``image`` and ``depth``, channels last. Their ``depth`` is already
-    disparity, with 255 for 1. Photos are returned as RGB.
+    The file has two 8-bit arrays, ``image`` and ``depth``, with the channels last. Despite its
+    name, ``depth`` is already disparity, in which 255 stands for 1. Photos are returned as RGB.
     """
     import h5py
 
@@ -182,7 +186,10 @@ def read_hdf5(
             if image is None or depth is None or image.shape[:3] != depth.shape[:3]:
                 raise ValueError(f"{path} needs arrays 'image' and 'depth' of matching shapes.")
             if image.dtype != np.uint8 or depth.dtype != np.uint8 or image.shape[3:] != (3,):
-                raise ValueError(f"{path} must hold 8-bit arrays, with three colours last.")
+                raise ValueError(
+                    f"{path} must contain 8-bit arrays, and the last axis of 'image' must have "
+                    "three colours. Convert them to uint8, with the channels last."
+                )
             photos = np.empty((len(image), *size, 3), np.uint8)
             disparity = np.empty((len(image), *size), np.float32)
             for start in range(0, len(image), batch):
@@ -198,9 +205,9 @@ def read_hdf5(
 
 
 def nyu(size: Size = (128, 160), path: str | os.PathLike | None = None) -> tuple[Images, Images]:
-    """NYU Depth v2's labelled pairs (Silberman et al. 2012): the official 795 and 654 test.
+    """NYU Depth v2 (Silberman et al. 2012): the official 795 training and 654 test images.
 
-    Depth is relative to each image's farthest point. ``path`` is your own folder or zip of them.
+    Each image's depth is relative to its own farthest point, and is not in metres.
     """
     path = path or files.fetch("depth/nyu_labeled.zip")
     images = read_images(path, size, border=BORDER, within="nyu_datasets")

@@ -3,17 +3,17 @@
 Parameters
 ----------
 n
-    The number of rows in the table.
+    The number of rows in the data set.
 name
-    The data set's, one of ``UCI``.
+    The name of the data set, one of ``UCI``.
 count
     How many splits to make.
 seed
-    Fixes the draw.
+    The seed of the random order of the rows.
 test
-    The share of the rows that is tested on, between 0 and 1.
+    The share of the rows that becomes the test set, between 0 and 1.
 validation
-    The share that is used for validation.
+    The share of the rows that becomes the validation set.
 fraction
     The share of the training rows that becomes the validation set.
 fold
@@ -31,27 +31,32 @@ from uqlib.distributions.base import Array
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Disjoint row numbers."""
+    """The row numbers of a training set, a test set and perhaps a validation set. None overlap."""
 
-    train: Array  #: the rows to fit
-    test: Array  #: the rows to score
-    validation: Array | None = None  #: without these, an estimator draws its own from ``train``
+    train: Array  #: the rows to train on
+    test: Array  #: the rows to test on
+    #: The rows for early stopping. Without them, an estimator draws its own from ``train``.
+    validation: Array | None = None
 
     def validating_last(self, fraction: float = 0.1) -> "Split":
-        """The split in which the last of the training rows validate, as in Keras."""
+        """A copy in which the last of the training rows are the validation set, as in Keras."""
         end = int(len(self.train) * (1 - fraction))
         return Split(self.train[:end], self.test, self.train[end:])
 
 
 def authors_split(name: str, n: int) -> Split:
-    """The DEQR authors' one split: 90% to train (80% of boston and wine), whose end validates."""
+    """The single split that DEQR's authors use.
+
+    The test set is 10% of the rows, or 20% for boston and wine. The last tenth of the other rows is
+    the validation set.
+    """
     order = np.random.RandomState(0).permutation(n)
     end = round(n * (0.8 if name in ("boston", "wine") else 0.9))
     return Split(order[:end], order[end:]).validating_last()
 
 
 def standard_splits(n: int, count: int = 20) -> list[Split]:
-    """The 90/10 splits of Hernández-Lobato and Adams (2015).
+    """The splits of Hernández-Lobato and Adams (2015): 90% of rows to train, and 10% to test.
 
     >>> standard_splits(506)[0].test[:3]
     array([431, 115, 470])
@@ -63,23 +68,31 @@ def standard_splits(n: int, count: int = 20) -> list[Split]:
 
 
 def random_split(n: int, seed: int, test: float = 0.2, validation: float = 0.16) -> Split:
-    """A seeded split, with the given shares of all rows to test and to validate."""
+    """A random split, in which ``test`` and ``validation`` are shares of all the rows."""
     test_end, validation_end = round(n * test), round(n * (test + validation))
     if not 0 < test_end <= validation_end < n:
-        raise ValueError(f"test={test} and validation={validation} leave a part of {n} rows empty.")
+        raise ValueError(
+            f"test={test} and validation={validation} leave the training or test set of these {n} "
+            "rows empty. Give a test share above 0, and shares that add up to less than 1."
+        )
     order = np.random.default_rng(seed).permutation(n)
     test_rows, validation_rows, train_rows = np.split(order, [test_end, validation_end])
     return Split(train_rows, test_rows, validation_rows if validation else None)
 
 
 def fold_split(n: int, fold: int, folds: int = 5, validation: float = 0.1) -> Split:
-    """One round of cross-validation. The given share of the other folds' rows validates.
+    """One round of cross-validation, in which ``fold`` is the test set.
+
+    The share ``validation`` of the other folds' rows is the validation set.
 
     >>> sorted(np.concatenate([fold_split(6, fold, 3).test for fold in range(3)]).tolist())
     [0, 1, 2, 3, 4, 5]
     """
     if not 0 <= fold < folds <= n or folds < 2:
-        raise ValueError(f"There is no fold {fold} of {folds}, counted from 0, in {n} rows.")
+        raise ValueError(
+            f"There is no fold {fold} of {folds}, counted from 0, in {n} rows. Give from 2 to {n} "
+            "folds, and a fold number below that."
+        )
     rows_by_fold = np.array_split(np.random.default_rng(0).permutation(n), folds)
     others = np.concatenate(rows_by_fold[fold + 1 :] + rows_by_fold[:fold])
     return Split(others, rows_by_fold[fold]).validating_last(validation)

@@ -1,4 +1,4 @@
-"""The public tables that the two papers use."""
+"""The public data sets that the two papers use."""
 
 import os
 from dataclasses import dataclass
@@ -13,24 +13,27 @@ from uqlib.distributions.base import Array
 
 from .files import PACKED_SOURCES, fetch, unpacked
 
-#: The nine sets of DEQR's Table 2.
+#: The names of the nine data sets in DEQR's Table 2.
 UCI = ("boston", "concrete", "energy", "kin8nm", "naval", "power", "protein", "wine", "yacht")
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Inputs and a target, with the target's unit and the credit. Unpacks as ``X, y``."""
+    """A data set: its inputs, its target, the target's unit and its source.
+
+    It unpacks as a pair, so you can write ``X, y = load("yacht")``.
+    """
 
     X: pd.DataFrame  #: the inputs
     y: pd.Series  #: the target
-    unit: str  #: the target's
-    credit: str  #: who published it
+    unit: str  #: the unit of the target
+    credit: str  #: who published the data set
 
     def __iter__(self) -> Any:
         return iter((self.X, self.y))
 
     def describe(self) -> pd.DataFrame:
-        """One row: the size, the target with its unit and range, and the source."""
+        """A table of one row: the size, the target with its unit and range, and the source."""
         row = {
             "rows": len(self.y),
             "inputs": self.X.shape[1],
@@ -148,30 +151,28 @@ def load(
     protocol: Literal["standard", "authors"] = "standard",
     path: str | os.PathLike | None = None,
 ) -> Table:
-    """A table of ``UCI``, or ``"student"``, ``"california"``, ``"household_full"`` (four years of
-    minutes) or ``"household_power"`` (its first 26 days).
+    """A public data set, which is downloaded when it is first needed.
 
-    The DEQR authors' protocol differs from the standard one (Hernández-Lobato and Adams 2015):
-    it predicts energy's cooling load and naval's turbine decay, reads power's first sheet, and
-    drops yacht's first row.
-
-    Household power is indexed by time, and its inputs are of the same minute as its target: to
-    forecast, use :func:`windows`. Boston's column B rests on a racist premise; the set is here
-    only to reproduce published benchmarks.
+    The household power data are indexed by time, and each row's inputs were measured in the same
+    minute as its target. To forecast them, use :func:`windows`. Boston's column B rests on a racist
+    premise; that data set is here only to reproduce published benchmarks.
 
     Parameters
     ----------
     name
-        The table's.
+        One of ``UCI``, ``"student"``, ``"california"``, ``"household_full"`` (four years of
+        readings, one a minute) or ``"household_power"`` (the first 26 days of those).
     protocol
-        ``"standard"``, or ``"authors"`` for DEQR's.
+        ``"standard"`` follows Hernández-Lobato and Adams (2015). ``"authors"`` follows DEQR's
+        authors, who predict energy's cooling load and naval's turbine decay, read the first sheet
+        of power's workbook, and drop yacht's first row.
     path
-        Another file of the same layout, to read in its place.
+        A file of your own in the same layout, to read in place of the published one.
     """
     if name not in _TABLES or protocol not in ("standard", "authors"):
         raise ValueError(
-            f"There is no table {name!r} with protocol {protocol!r}. The tables are "
-            f"{sorted(_TABLES)}, and the protocols 'standard' and 'authors'."
+            f"There is no data set {name!r} with protocol {protocol!r}. The data sets are "
+            f"{sorted(_TABLES)}, and the protocols are 'standard' and 'authors'."
         )
     file, options, target, unit, credit = _TABLES[name]
     authors_target = _AUTHORS_TARGETS.get(name, target)
@@ -190,26 +191,29 @@ def load(
 def windows(
     table: Table, steps: int, period: str = "1min", every: int = 1
 ) -> tuple[Array, pd.Series]:
-    """A forecasting problem: the ``steps`` rows before each target, and that target.
+    """A time series as a forecasting problem: windows of past rows, and the target after each.
 
-    The windows are (rows, steps, inputs), with the target's own past as the first input. None
-    crosses a gap in the table's time index.
+    The windows have the shape (rows, steps, inputs), and their first input is the target's own
+    past. No window crosses a gap in the time index.
 
     Parameters
     ----------
     table
-        One that is indexed by time.
+        A data set that is indexed by time.
     steps
         The number of rows in a window.
     period
         The time from one row to the next.
     every
-        Keep one window in so many.
+        Keep only one window in this many.
     """
     values = np.column_stack([table.y, table.X])
     time = table.y.index
     if not isinstance(time, pd.DatetimeIndex) or not 0 < steps < len(time):
-        raise ValueError("windows needs a table indexed by time, with more rows than steps ≥ 1.")
+        raise ValueError(
+            "windows needs a data set that is indexed by time, and steps must be at least 1 and "
+            "less than its number of rows."
+        )
     unbroken = sliding_window_view(time[1:] - time[:-1] == pd.Timedelta(period), steps).all(1)
     past = sliding_window_view(values[:-1], steps, axis=0).transpose(0, 2, 1)
     kept = np.flatnonzero(unbroken)[::every]

@@ -1,4 +1,4 @@
-"""The scikit-learn interface: data sets in, answers in the target's unit out.
+"""The scikit-learn estimators. All have the same methods, and predict in the target's unit.
 
 >>> X = [[row / 50] for row in range(50)]
 >>> for model in EvidentialRegressor(n_steps=5), DeepEnsembleRegressor(n_steps=5):

@@ -35,48 +35,56 @@ R = TypeVar("R", bound="Regressor")
 
 
 class Regressor(RegressorMixin, BaseEstimator):
-    """What every estimator shares. A subclass stores its settings, and chooses a learner.
+    """The base class of the estimators, with the methods that they all share.
 
-    Results are in the target's unit. Rows unlike the training rows get an
-    :class:`~uqlib.UnfamiliarRowsWarning`.
+    Every result is in the target's unit. Predicting for rows that are unlike the training rows
+    gives an :class:`~uqlib.UnfamiliarRowsWarning`. A subclass only stores its settings, and chooses
+    a :class:`~uqlib.learners.Learner`.
 
     Parameters
     ----------
     X
-        An array, a DataFrame, a dict or list of dicts, or a sparse matrix. It may hold text,
-        categories, booleans, dates, times and empty cells. Columns are matched by name.
+        The inputs: an array, a DataFrame, a dict, a list of dicts, or a sparse matrix. It may
+        contain text, categories, booleans, dates, times and empty cells. Columns that have names
+        are matched by name.
     y
-        The target of each row, paired by position.
+        The target of each row. It is paired with ``X`` by position, and not by index label.
     X_val
-        Rows to validate on, in place of ones drawn at random.
+        The inputs of a validation set, to use in place of rows drawn at random from ``X``.
     y_val
         The targets of ``X_val``.
     sample_weight
-        How much each row counts beside the others, in training and in calibration. Weights add
-        no data, so doubling them all changes nothing. 0 leaves a row out.
+        How much each row counts relative to the others, in training and in calibration. Only the
+        ratios matter, so doubling every weight changes nothing. A weight of 0 leaves a row out.
     groups
-        A label for each row, such as a customer. A group is never split between training and
-        validation, so the intervals hold for new groups. Copies of a row need no label.
+        A group label for each row, such as its customer. A group is never split between training
+        and validation, so the prediction intervals suit groups that the model has not seen. Exact
+        copies of a row are kept together even without ``groups``.
     coverage
-        The share of targets that an interval should cover, such as 0.9.
+        The share of targets that a prediction interval should contain, such as 0.9.
     quantiles
-        The levels of ``predict_quantiles``. A quantile model is trained at these alone.
+        The quantile levels that ``predict_quantiles`` returns. A quantile model is trained at only
+        these levels.
     bounds
-        The target's (lowest, highest) possible values, with ``None`` for no bound. ``"auto"``
-        guesses them: 0 if no target is negative, and an end that has a point mass. Either way, a
-        point mass gets a probability of its own, and a discrete target, such as a count or a
-        rating, gets a discrete distribution. ``None`` does none of this.
+        The target's (lowest, highest) possible values, with ``None`` for no bound on that side.
+        ``"auto"`` guesses them: the smallest or largest target is a bound if many rows share it,
+        and otherwise 0 is the lower bound if no target is negative. With given or guessed bounds, a
+        value that many rows share (a *point mass*) gets a probability of its own, and a discrete
+        target, such as a count or a rating, gets a discrete distribution. ``bounds=None`` treats
+        the target as continuous and unbounded.
     evidence
-        ``"counted"`` takes the epistemic spread from how many training rows are like the new one,
-        and gives ``predict_novelty`` and ``choose``. ``"learned"`` leaves the method's own.
+        Where the epistemic uncertainty comes from. ``"counted"`` computes it from how many training
+        rows resemble the new row, and makes ``predict_novelty`` and ``choose`` available.
+        ``"learned"`` keeps the method's own estimate.
     random_state
-        The seed.
+        The seed. Give a whole number to get the same fit every time.
     device
-        ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU only if the fit is large enough to gain.
+        ``"cpu"``, ``"cuda"``, or ``"auto"``, which uses a GPU only if the fit is large enough to be
+        faster there.
     verbose
         Whether to show a progress bar.
     path
-        The model's file.
+        The path of the model file.
     """
 
     random_state: Any
@@ -151,7 +159,9 @@ class Regressor(RegressorMixin, BaseEstimator):
     @property
     def _network_holder(self) -> NetworkPredictor:
         if not isinstance(predictor := self._chain.predictor, NetworkPredictor):
-            raise AttributeError("This model has no network_.")
+            raise AttributeError(
+                "This model has no network_, because it is not a single network or stack."
+            )
         return predictor
 
     @property
@@ -176,7 +186,10 @@ class Regressor(RegressorMixin, BaseEstimator):
     def history_(self) -> History:
         predictor = self._chain.predictor
         if not isinstance(predictor, TrainedPredictor) or predictor.history is None:
-            raise AttributeError("This model has no history_: a model file does not keep one.")
+            raise AttributeError(
+                "This model has no history_. Either it was loaded from a file, which does not "
+                "keep the losses, or its method records none."
+            )
         return predictor.history
 
     @property
@@ -220,20 +233,28 @@ class Regressor(RegressorMixin, BaseEstimator):
         return answer
 
     def predict_distribution(self, X: Any) -> Predictive:
-        """Each row's distribution, with the method's own parameters as attributes."""
+        """Each row's predictive distribution, as a :class:`~uqlib.distributions.Predictive`.
+
+        The method's own parameters, such as an evidential model's ``nu``, are its attributes.
+        """
         return next(self._chain.answers(X, whole=True))
 
     def predict(
         self, X: Any, return_interval: float | None = None, return_std: bool = False
     ) -> Any:
-        """The mean, or a quantile model's median: (n,). These two options pass through a Pipeline.
+        """The point prediction of each row, (n,): the mean, or the median for a quantile model.
+
+        The two options also work through a scikit-learn ``Pipeline``, whose ``predict`` passes them
+        on.
 
         Parameters
         ----------
         return_interval
-            A coverage, to get (prediction, interval). ``True`` is 0.9.
+            Give a coverage, such as 0.8, to get the pair (prediction, prediction interval).
+            ``True`` means 0.9.
         return_std
-            Whether to get (prediction, standard deviation of the whole distribution).
+            Whether to return the pair (prediction, standard deviation of the predictive
+            distribution).
         """
         if return_interval is None or return_interval is False:
             if not return_std:
@@ -247,12 +268,16 @@ class Regressor(RegressorMixin, BaseEstimator):
         return both[..., 0], both[..., 1:]
 
     def predict_frame(self, X: Any, coverage: float = 0.9, mean: bool = False) -> pd.DataFrame:
-        """The prediction, lower and upper limits and both spreads, with the index of ``X``.
+        """A DataFrame of predictions, with the index of ``X``.
+
+        Its columns are ``prediction``, the ends ``lower`` and ``upper`` of the prediction interval,
+        and the standard deviations ``aleatoric`` and ``epistemic``.
 
         Parameters
         ----------
         mean
-            Whether to add the expected value: the column to add up for a total.
+            Whether to add a column ``mean`` with the expected value. Add up that column to predict
+            a total.
         """
 
         def columns(chunk: Predictive) -> Array:
@@ -268,7 +293,10 @@ class Regressor(RegressorMixin, BaseEstimator):
         return pd.DataFrame(answer.reshape(len(answer), -1), index, names)
 
     def predict_quantiles(self, X: Any, quantiles: ArrayLike | None = None) -> Array:
-        """(n, levels), never crossing, at the estimator's ``quantiles`` or at those given."""
+        """The predicted quantiles, (n, levels). They never cross.
+
+        The levels are the estimator's own ``quantiles``, unless you give others here.
+        """
 
         def at_levels(chunk: Predictive) -> Array:
             levels = self.settings_["quantiles"]
@@ -280,29 +308,38 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self._answer(X, at_levels)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """The central interval, (n, 2), with lower ≤ upper."""
+        """The lower and upper end of each row's central prediction interval, (n, 2)."""
         return self._answer(X, lambda chunk: chunk.interval(coverage))
 
     def predict_uncertainty(self, X: Any) -> Uncertainty:
-        """``.aleatoric`` and ``.epistemic``: standard deviations, (n,). Calibration leaves them."""
+        """Two standard deviations for each row, as the fields of a named tuple.
+
+        ``aleatoric`` is the noise in the target, and ``epistemic`` is the model's uncertainty about
+        its own prediction. Each has the shape (n,). Calibration does not change them.
+        """
         both = self._answer(X, lambda chunk: np.stack(chunk.uncertainty, -1), spreads=True)
         return Uncertainty(both[..., 0], both[..., 1])
 
     def calibrate(self: R, X: Any, y: Any, sample_weight: Any = None, by: Any = None) -> R:
-        """Calibrate intervals and quantiles, by split conformal prediction, on rows never fitted.
+        """Calibrate intervals and quantiles by split conformal prediction, on rows not used in fit.
 
-        Each quantile then achieves its level, and an interval of any coverage covers at least that
-        share of new rows on average, if they and these rows are exchangeable. That is a promise
-        for all rows together, not for each one. It replaces any earlier calibration, and fitting
-        again discards it. If these rows show the model to be off centre, ``predict`` follows the
-        calibrated median. An outlier in ``y`` is left out, with a warning.
+        Afterwards, a prediction interval of any coverage contains at least that share of new
+        targets on average, and each quantile achieves its level. This guarantee needs the new rows
+        and these rows to be exchangeable, as they are if both are drawn at random from one
+        population. It applies to all rows together, and not to each row or subgroup.
+
+        Calling this replaces any earlier calibration, and calling ``fit`` again discards it. If
+        these rows show that the model predicts too high or too low, ``predict`` returns the
+        calibrated median from then on. An outlier in ``y`` is left out, with a warning.
 
         Parameters
         ----------
         by
-            A column of ``X``, which need not be an input. Each of its values is calibrated apart,
-            so the promise is kept in each group, and ``predict`` follows the group's median. A
-            new group, or one of under 19 rows, is calibrated as all rows are, with a warning.
+            The name or number of a column of ``X``, which need not be one of the model's inputs.
+            The rows with each of its values are calibrated separately, so that the guarantee
+            applies within each group, and ``predict`` returns the median as calibrated for that
+            group. A new group, or one with fewer than 19 rows, uses the calibration of all rows,
+            with a warning.
         """
         self.chain_ = self._chain.calibrated(X, y, sample_weight, by)
         return self
@@ -312,19 +349,23 @@ class Regressor(RegressorMixin, BaseEstimator):
     ) -> R:
         """Adapt the calibration to newly observed rows, in time order, without training again.
 
-        Each level's share of outcomes then stays near its promise in the long run, even as the
-        world drifts, and ``predict`` follows the calibrated median. ``save`` keeps the state.
-        Groups that ``calibrate`` set apart stay apart. A missing outcome only keeps its place in
-        the delay, and so does an outlier, with a warning. Do not call this from two threads.
+        In the long run, the share of outcomes below each quantile then stays near its level, even
+        if the data drift. ``predict`` returns the calibrated median from then on, and ``save``
+        keeps the adapted calibration. Groups from ``calibrate(by=...)`` are each adapted
+        separately.
+
+        A missing outcome counts as a row for ``delay``, and changes nothing else. An outlier is
+        treated as missing, with a warning. Do not call this method from two threads at once.
 
         Parameters
         ----------
         window
-            How many of the latest outcomes set the quantiles: the span over which you want the
-            coverage to hold, such as a year of days.
+            How many of the latest outcomes the calibration uses. Choose the span over which you
+            want the coverage to be right, such as 365 for a year of daily rows.
         rate
-            How far each outcome moves a level: by default 7 / ``window``, at most 0.1, and less
-            with a delay. 0 leaves a plain rolling window.
+            How strongly each hit or miss corrects the quantile levels. The default is 7 /
+            ``window``, at most 0.1, and smaller if there is a delay. With 0, the calibration is a
+            plain rolling window.
         delay
             How many later rows you predict before a row's outcome is known: 13 for daily
             forecasts 14 days ahead.
@@ -346,18 +387,21 @@ class Regressor(RegressorMixin, BaseEstimator):
         return self._chain.evidence
 
     def predict_novelty(self, X: Any) -> Array:
-        """A conformal p-value for each row: small if few ordinary rows have so little evidence.
+        """How ordinary each row's inputs are, as a p-value. A **small** value means a novel row.
 
-        About 5% of rows like the training rows fall at or below 0.05. After ``calibrate`` that is
-        a guarantee, on average.
+        It is the share of ordinary rows for which the training data give at most as much evidence
+        as for this row. About 5% of rows like the training rows get 0.05 or less. After
+        ``calibrate`` it is a conformal p-value, so that this share is guaranteed to be at most 5%
+        on average. The model needs ``evidence="counted"``.
         """
         return self._evidence.p_values(self._chain.inputs(X))
 
     def choose(self, X: Any, n: int) -> Array:
-        """The positions of the rows of ``X`` whose targets would teach most about all of ``X``.
+        """Active learning: the positions of the ``n`` rows of ``X`` whose targets to collect next.
 
-        The evidence is counted again after each pick. Chosen rows are no fair sample, so do not
-        calibrate or test on them.
+        Rows are picked one at a time. Each is the row that would most reduce the epistemic variance
+        over all of ``X``, given the rows picked before it. The chosen rows are not a random sample,
+        so do not calibrate or test on them. The model needs ``evidence="counted"``.
 
         Parameters
         ----------
@@ -367,13 +411,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         evidence, x = self._evidence, self._chain.inputs(X)
         if not isinstance(n, Integral) or not 0 < n <= len(x):
             raise ValueError(
-                f"n must be a whole number from 1 to {len(x)}, the rows of X, not {n!r}."
+                f"n must be a whole number from 1 to {len(x)} (the number of rows in X), not {n!r}."
             )
         with plain_torch():
             return evidence.choose(self._chain.predictor, x, n)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of ``predict``. :mod:`uqlib.scorers` score the intervals."""
+        """The R² of ``predict``. To score the prediction intervals, see :mod:`uqlib.scorers`."""
         check_order(X, y=y)
         return super().score(X, y, sample_weight)
 
@@ -383,7 +427,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         has_users_code = "learner" in settings or not isinstance(settings.get("head", ""), str)
         if has_users_code or type(self) is not _estimators().get(type(self).__name__):
             raise ValueError(
-                "A model file holds no code, so it cannot hold your own estimator class, learner "
+                "A model file holds no code, so it cannot store your own estimator class, learner "
                 "or head. Use pickle, or save model.network_.state_dict() with PyTorch."
             )
         if isinstance(settings["random_state"], np.random.RandomState):
@@ -412,25 +456,27 @@ def _estimators(base: Any = Regressor) -> dict[str, Any]:
 
 
 def load(path: str | os.PathLike, device: str = "cpu", model: Any = None) -> Any:
-    """The model that ``save`` wrote.
+    """Load a fitted estimator from the file that its ``save`` method wrote.
 
     Parameters
     ----------
     path
-        Its file, of any released format.
+        The model file. Files from every earlier release can be read.
     device
-        Where to put its networks.
+        Where to put the model's networks: ``"cpu"`` or ``"cuda"``.
     model
-        For a ``PrefitRegressor``, the same fitted model that it was given. Its file holds no code.
+        Only for a ``PrefitRegressor``: the same fitted model that it was built around. The file
+        does not contain that model.
     """
     header, chain = saving.load(path, resolve_device(device))
     estimator = _estimators().get(header["class"])
     if estimator is None or not set(header["settings"]) <= set(estimator._get_param_names()):
-        raise ValueError(f"{path} holds a {header['class']} of a newer uqlib. Upgrade uqlib.")
+        raise ValueError(f"{path} contains a {header['class']} from a newer uqlib. Upgrade uqlib.")
     if ("model" in estimator._get_param_names()) != (model is not None):
         raise ValueError(
-            f"{path} holds a {header['class']}. Give model= for a PrefitRegressor, and only for "
-            "one: the same fitted model that it was made around."
+            f"{path} contains a {header['class']}. Give model= if that is a PrefitRegressor: the "
+            "same fitted model that it was built around. For any other estimator, leave model= "
+            "out."
         )
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in header["settings"].items()}
     if model is not None:

@@ -15,16 +15,19 @@ from .base import Regressor
 class GaussianProcessRegressor(Regressor):
     """A Gaussian process with a Matérn-5/2 kernel, a length scale per input and constant noise.
 
-    It needs no validation rows, and trains on any that it is given. A saved model contains the
-    standardised inputs of its inducing rows.
+    It needs no validation set, so any ``X_val`` that you give is added to the training rows. A
+    saved model contains the standardised inputs of its inducing points, which for an exact fit are
+    all the training rows.
 
     Parameters
     ----------
     n_inducing
-        Up to twice so many rows it is exact. Beyond that it takes so many at random as inducing
-        points, tunes the kernel on at most eight times as many, and conditions on all.
+        The number of inducing points: training rows, chosen at random, that summarise a large data
+        set. With at most twice this many rows, the Gaussian process is exact and needs none. With
+        more, the kernel is tuned on at most eight times this many rows, and the posterior uses all
+        rows.
     n_steps
-        The most steps of L-BFGS.
+        The largest number of L-BFGS steps for tuning the kernel and the noise.
 
     Examples
     --------
@@ -53,12 +56,12 @@ class GaussianProcessRegressor(Regressor):
         groups: Any = None,
         **others: Any,
     ) -> "GaussianProcessRegressor":
-        """Condition on the rows. It holds none out, so ``groups`` change nothing.
+        """Tune the kernel, and compute the posterior. No row is held out, so ``groups`` is unused.
 
         Parameters
         ----------
         others
-            ``sample_weight``: each row's likelihood is raised to the power of its weight.
+            Only ``sample_weight``. Each row's likelihood is raised to the power of its weight.
         """
         return super().fit(X, y, X_val, y_val, groups=groups, **others)
 

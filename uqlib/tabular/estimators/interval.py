@@ -29,38 +29,48 @@ MOST_LEARNERS = 6
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class IntervalRegressor(Regressor):
-    """Calibrated intervals at any coverage, with no tuning and no rows set aside.
+    """The default estimator: calibrated prediction intervals at any coverage, with no tuning.
 
-    Each of ``n_folds`` folds is left out by four learners: a smooth quantile network, a sharp one,
-    a ridge regression and a forest. Their predictions for the rows that they left out set their
-    blend, and calibrate each side of it. That has no proof of coverage; it is measured in the book.
-    For the proof, call ``calibrate`` on rows of their own. For rows in groups, give ``fit`` the
-    ``groups``. For rows in time, give it the latest as ``X_val``, and call ``update`` as more come.
+    It blends four models: a smooth quantile network, a quantile network that can follow sharp
+    changes, a ridge regression and a forest. Each is *cross-fitted*: trained ``n_folds`` times,
+    with a different fold of the rows left out each time. The predictions for the left-out rows
+    choose the blend's weights, and calibrate each end of the interval. So you need not set any rows
+    aside.
 
-    ``predict`` gives the median. A model file reveals much of the training rows.
+    This calibration has no mathematical guarantee of coverage, although the book measures how well
+    it does. For a guarantee, also call ``calibrate`` on separate rows. If your rows come in groups,
+    give ``fit`` the ``groups``. If they are ordered in time, give it the latest rows as ``X_val``
+    and ``y_val``, and call ``update`` as new outcomes arrive.
+
+    ``predict`` returns the median. A saved model reveals much about the training rows, so share it
+    only as you would share the data.
 
     Parameters
     ----------
     quantiles
-        The levels of ``predict_quantiles``. They do not change the fit.
+        The quantile levels that ``predict_quantiles`` returns. They do not change the fit.
     n_folds
-        How many times each learner is fitted.
+        The number of folds, and so how many times each of the four models is fitted.
     hidden_layer_sizes
-        The widths of the networks' layers. By default (64, 64, 64), doubled from 20,000 rows.
+        The widths of the networks' hidden layers. The default is (64, 64, 64), or (128, 128, 128)
+        with 20,000 rows or more.
     dropout
-        The share of the networks' units that training drops.
+        The share of the networks' units that dropout sets to 0 in training.
     batch_size
-        The rows in a step. By default it grows with the rows, from 64 to 256.
+        The number of rows in each training step. By default it grows with the data set, from 64 to
+        256.
     learning_rate
-        The peak of Adam's one cycle of learning rates.
+        The peak learning rate. The networks train with Adam on a one-cycle schedule, in which the
+        rate rises to this peak and then falls to zero.
     n_steps
-        The length of that cycle. By default it grows with the rows, from 2,000, and on a small
-        data set a quarter of that is tried first, and kept if the networks peak early.
+        The number of training steps. By default it is 2,000, and grows slowly for larger data sets.
+        With fewer than 5,000 rows, a quarter of the default is tried first, and that fit is kept if
+        most networks had their best validation loss in its first half.
     max_epochs
-        A cap on the passes over the rows.
+        If given, the steps are limited to this many passes over the rows.
     patience
-        A network stops after this many validation checks without improvement. A whole cycle has
-        at least 30 checks.
+        A network stops after this many validation checks without improvement. A full run usually
+        has 30 checks or more.
 
     Examples
     --------
@@ -120,21 +130,25 @@ class IntervalRegressor(Regressor):
 
 @dataclass(eq=False, repr=False)
 class PrefitRegressor(IntervalRegressor):
-    """Calibrated intervals around a model that you have already fitted. It is never fitted again.
+    """Calibrated prediction intervals around a model that you have already fitted.
 
-    ``fit`` takes rows that the model has **not** seen, and fits an ``IntervalRegressor`` with the
-    model's prediction as one more input. So the widths follow the inputs, and ``predict`` corrects
-    the model where those rows show a bias. On rows that the model has seen its errors are too
-    small, and so the intervals come out too narrow, with no warning. If you fit the model again,
-    fit this again too.
+    Give ``fit`` rows that your model has **not** seen. It fits an ``IntervalRegressor`` that has
+    your model's prediction as one more input, and never changes your model. So the intervals'
+    widths depend on the inputs, and ``predict`` corrects your model wherever those rows show a
+    bias.
 
-    ``save`` writes all but the model, so load the file with ``uqlib.load(path, model=model)``.
+    Do not reuse your model's training rows. Its errors there are too small, so the intervals would
+    be too narrow, and nothing warns you. If you train your model again, fit this estimator again
+    too.
+
+    ``save`` writes everything except your model, so load the file with ``uqlib.load(path,
+    model=model)``.
 
     Parameters
     ----------
     model
-        Anything with a ``predict`` method, or a function. It gets ``X`` as you give it, and
-        returns one number for each row.
+        Anything with a ``predict`` method, or a function. It receives ``X`` as you give it, and
+        must return one number for each row.
 
     Examples
     --------
@@ -162,18 +176,20 @@ class PrefitRegressor(IntervalRegressor):
 
 @dataclass(eq=False, repr=False)
 class CrossFitRegressor(Regressor):
-    """A :class:`~uqlib.learners.Learner` of your own, or a list of them, as an estimator.
+    """An estimator made from a :class:`~uqlib.learners.Learner` of your own, or from several.
 
-    They are cross-fitted, blended and calibrated as ``IntervalRegressor``'s networks are.
+    The learners are cross-fitted, blended and calibrated in the same way as the four models of
+    :class:`IntervalRegressor`.
 
     Parameters
     ----------
     learner
-        One, or a list of up to six.
+        One learner, or a list of up to six.
     cv
         A number of shuffled folds, or a scikit-learn splitter.
     warp
-        ``None``, or a class of :mod:`uqlib.targets`.
+        A target transform to apply before the learners see the target, or ``None``. Give the class
+        itself: ``uqlib.targets.Asinh`` suits a target with long tails.
 
     Examples
     --------

@@ -33,15 +33,17 @@ def fit_many(
     seeds: Iterable[int] = range(20),
     splits: Iterable[Any] | None = None,
 ) -> list[R]:
-    """Fitted copies of ``model``, one for each seed. MLP estimators train as one stack.
+    """Fit a copy of ``model`` for each seed, and return the list of fitted copies.
 
-    Each copy equals, to rounding, the estimator fitted alone with that ``random_state`` on the
-    same device. With ``device="auto"`` a stack may take a GPU where one copy would not.
+    Copies of an MLP estimator train together as one batched network, which is faster than a loop.
+    Apart from rounding, each copy equals the estimator fitted alone with that ``random_state`` on
+    the same device. With ``device="auto"``, the copies together may be large enough to use a GPU
+    when one alone would not.
 
     Parameters
     ----------
     model
-        An estimator.
+        The uqlib estimator to copy. It is not changed.
     X
         The inputs, as its ``fit`` takes them.
     y
@@ -49,9 +51,9 @@ def fit_many(
     seeds
         The ``random_state`` of each copy.
     splits
-        One for each seed: a :class:`~uqlib.datasets.Split`, a ``(train, test)`` pair of row numbers
-        as scikit-learn's splitters yield, or the training rows alone. Test rows are never read. By
-        default every copy fits all the rows.
+        A split for each seed: a :class:`~uqlib.datasets.Split`, a ``(train, test)`` pair of row
+        numbers as scikit-learn's splitters yield, or only the training rows' numbers. Test rows are
+        never read. By default, every copy is fitted on all the rows.
 
     Examples
     --------

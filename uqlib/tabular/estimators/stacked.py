@@ -24,35 +24,42 @@ class StackedRegressor(Regressor):
     Parameters
     ----------
     hidden_layer_sizes
-        The widths of the network's leaky ReLU layers.
+        The widths of the network's hidden layers, which use the leaky ReLU.
     n_steps
-        The length of Adam's one cycle of learning rates: by default 3,000, or 15 epochs if more.
+        The number of training steps. By default the network trains with Adam on a one-cycle
+        schedule, in which the learning rate rises and then falls to zero, for 3,000 steps or 15
+        epochs, whichever is longer.
     max_epochs
-        Give this or ``patience``, and no ``n_steps``, to train as the papers do: at a constant
-        rate, for at most so many epochs (else 500). Either way a member keeps its best weights.
+        To train as the papers do, give this or ``patience``, and leave out ``n_steps``. The
+        learning rate is then constant, and training lasts at most this many epochs (500 if you give
+        only ``patience``). With either schedule, a network keeps the weights that had the best
+        validation loss.
     patience
-        Training as the papers do stops after so many epochs without a better validation loss
-        (else 30). ``None`` never stops early.
+        With the papers' schedule, training stops after this many epochs without a better validation
+        loss (30 if you give only ``max_epochs``). ``None`` never stops early.
     dropout
-        The share of units dropped after each layer. ``"auto"`` is the papers' 0.1 with their
-        schedule, and else none: a network learns quantiles that cover dropout's noise too.
+        The share of units that dropout sets to 0 after each hidden layer. ``"auto"`` is 0.1 with
+        the papers' schedule. Otherwise it is 0, unless the method needs dropout to predict, because
+        a network that trains with dropout widens its quantiles to cover the dropout's noise too.
     learning_rate
-        ``"auto"`` is 0.001 with the papers' schedule, and else a peak of 0.004.
+        Adam's learning rate. ``"auto"`` is a constant 0.001 with the papers' schedule, and
+        otherwise a peak of 0.004.
     batch_size
-        The rows in a step.
+        The number of rows in each training step.
     n_frequencies
-        If above 0, give each numeric input this many learned sine and cosine pairs, started as
-        ``RBARegressor`` starts its own.
+        If above 0, each numeric input also enters through this many pairs of a sine and a cosine
+        with learned frequencies, as in ``RBARegressor``. They help the network to follow sharp
+        changes.
     l2
-        The weight of the sum of squared weights in the loss.
+        The strength of the L2 penalty: the loss gains this times the sum of the squared weights.
     validation_fraction
-        The share of rows that each member holds out, unless ``fit`` is given validation rows.
+        The share of rows that each network holds out for validation, unless you give ``X_val``.
 
     Attributes
     ----------
     network_ : HeadedMLP
     history_ : History
-        The losses by epoch. It is not saved with the model.
+        The training and validation loss of each epoch. It is not saved with the model.
     """
 
     _automatic: ClassVar[tuple[str, ...]] = ("dropout", "learning_rate", "max_epochs", "patience")

@@ -1,19 +1,23 @@
-"""Rows in, a distribution out. A learner knows nothing of column names, units or files.
+"""Learners: the methods inside the estimators, for those who want to add their own.
+
+A learner's ``fit`` takes standardised arrays, and returns a *predictor*, whose ``predict`` returns
+a distribution. The estimator around it deals with column names, units, calibration and files.
+:class:`~uqlib.CrossFitRegressor` makes an estimator from any learner.
 
 Parameters
 ----------
 rows
     The standardised :class:`Rows` to learn from.
 seed
-    Fixes every random choice.
+    The seed of every random choice.
 x
     Standardised inputs, (rows, inputs).
 fraction
-    The share of rows to validate on.
+    The share of rows to draw as a validation set, if none was set aside.
 numbers
     Row numbers, from 0.
 most
-    A cap on the number of rows.
+    The largest number of rows to use.
 jobs
     The fits to make, each a :class:`Job`.
 

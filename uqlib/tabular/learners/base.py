@@ -46,9 +46,9 @@ class CrossFittedPredictor(Protocol):
 
 
 class Job(NamedTuple):
-    """One fit."""
+    """One fit to make: a learner, its rows and a seed."""
 
-    learner: Any  #: what to fit
+    learner: Any  #: the :class:`Learner` to fit
     rows: Rows
     seed: int
 
@@ -60,23 +60,30 @@ class PredictorBatch:
     predictors: list[Predictor]  #: one for each job
 
     def predict_all(self, x: Array) -> Predictive:
-        """One distribution: the first job's for every row, then the second's, and so on."""
+        """All the jobs' predictions as one distribution, with len(x) rows for each job in turn."""
         return concatenate([on_levels(predictor.predict(x)) for predictor in self.predictors])
 
 
 class Learner:
-    """Subclass this for a new method, and write ``fit``."""
+    """The base class of the learners. To add a method, subclass it and write ``fit``."""
 
-    #: Whether cross-fitting gives it the transformed target, and not the standardised one.
+    #: Whether cross-fitting gives this learner the transformed target. If not, it gets the target
+    #: only standardised.
     warped = True
 
     def fit(self, rows: Rows, seed: int) -> Predictor:
-        """Learn from ``rows.training``. It may return itself, since each job has its own copy."""
+        """Learn from ``rows.training``, and return a :class:`Predictor`.
+
+        A learner with a ``predict`` method may return itself, since each job fits its own copy.
+        """
         raise NotImplementedError
 
     @classmethod
     def fit_together(cls, jobs: Sequence[Job]) -> Any:
-        """A :class:`PredictorBatch`. Override this if several fits can share their work."""
+        """Fit several jobs, and return their predictors as a :class:`PredictorBatch`.
+
+        By default they are fitted one by one. Override this if they can share their work.
+        """
         predictors = [copy.deepcopy(learner).fit(rows, seed) for learner, rows, seed in jobs]
         return PredictorBatch(predictors)
 

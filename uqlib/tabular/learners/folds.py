@@ -59,12 +59,15 @@ def _by_splitter(rows: Rows, cv: Any) -> list[Fold]:
         folds = [(numbers[train[kept[train]]], numbers[out[kept[out]]]) for train, out in folds]
         folds = [(train, out) for train, out in folds if len(out)]
     if any(np.intersect1d(train, out).size for train, out in folds):
-        raise ValueError("A fold of cv trains on rows that it holds out. Keep them apart.")
+        raise ValueError(
+            "A fold of cv trains on rows that it holds out. Give a splitter whose training and "
+            "test rows do not overlap."
+        )
     if groups is not None:
         folds = [(train[~np.isin(groups[train], groups[out])], out) for train, out in folds]
     if not folds or not all(len(train) for train, _ in folds):
         raise ValueError(
-            "cv leaves a fold no rows, or holds out part of every group. Use a number, or "
-            "GroupKFold."
+            "cv leaves a fold no rows to train on. With groups=, that happens if a fold holds out "
+            "part of every group. Give cv a number of folds, or use GroupKFold."
         )
     return folds

@@ -112,12 +112,15 @@ def _as_arrays(forest: Any, ridge: FittedRidge, x: Array, y: Array, weight: Arra
 
 @dataclass
 class Forest(Learner):
-    """Extremely randomised trees. Any validation rows choose how small their nodes may be.
+    """A quantile regression forest (Meinshausen 2006) of extremely randomised trees.
+
+    The prediction of :class:`Ridge` is one more input. If there are validation rows, they choose
+    how far the trees are pruned.
 
     Parameters
     ----------
     trees
-        How many.
+        The number of trees.
     """
 
     trees: int = 30

@@ -20,7 +20,7 @@ TUNING_ROWS = 8
 
 
 class MaternProcess(nn.Module):
-    """A Matérn-5/2 process, held as its posterior at a set of points Z.
+    """A Matérn-5/2 Gaussian process, stored as its posterior at a set of points Z.
 
     With L the Cholesky factor of K_ZZ and φ(x) = L⁻¹ k(Z, x), it is a linear model in φ plus the
     variance that Z cannot explain (Titsias 2009). When Z is every training row that is exact.
@@ -136,7 +136,7 @@ class MaternProcess(nn.Module):
 
 @dataclass
 class FittedGaussianProcess:
-    """A fitted process."""
+    """A fitted Gaussian process."""
 
     network: MaternProcess
 

@@ -102,9 +102,11 @@ def _candidates(
 
 @dataclass
 class Ridge(Learner):
-    """It tries plain and hinged inputs, on the target and on transforms of it like a logarithm.
+    """Quantiles from two ridge regressions: one for the target, and one for the size of its errors.
 
-    Leave-one-out errors choose among those, set the penalties, and give the quantiles.
+    It tries the inputs as they are, and with a bend at each quartile. It also tries the target as
+    it is, and under transforms like a logarithm. Leave-one-out errors choose among those options,
+    set the ridge penalties, and give the shape of the distribution.
     """
 
     warped = False
@@ -115,8 +117,11 @@ class Ridge(Learner):
     def with_errors(
         self, rows: Rows, seed: int, most: int
     ) -> tuple[FittedRidge, Array, Array, Array]:
-        """Also the ``most`` rows or fewer that it used, their weights, and each one's centre when
-        it was left out."""
+        """Fit on at most ``most`` rows, and return leave-one-out predictions too.
+
+        The result is the predictor, the numbers of the rows that it used, their weights, and each
+        row's leave-one-out prediction of the transformed target.
+        """
         index, weight, *_ = rows.without_copies(seed, most)
         if len(index) < 3:  # too few to leave one out
             index, weight = np.resize(index, 3), np.ones(3)

@@ -76,40 +76,43 @@ def _pooled(jobs: Sequence[Job]) -> tuple[list[torch.Tensor], Array | None, list
 
 @dataclass
 class MLP(Learner):
-    """Multilayer perceptrons with a head.
+    """A learner that trains one or more multilayer perceptrons with a head.
 
     Parameters
     ----------
     head
-        Reads the outputs.
+        The :class:`~uqlib.networks.Head` that turns the outputs into a loss and a distribution.
     hidden
         The widths of the hidden layers.
     members
-        How many networks. ``None`` is a single one that takes its job's seed as it is.
+        The number of networks in the ensemble, each with a seed derived from the job's. ``None``
+        trains one network with the job's own seed.
     activation
         ``"leaky_relu"``, or ``"gelu"`` without dropout.
     dropout
         The share of units dropped after each hidden layer.
     passes
-        If above 0, predict through so many dropout masks.
+        If above 0, predict by Monte Carlo dropout, with this many dropout masks.
     l2
-        The weight of the sum of squared weights in the loss.
+        The strength of the L2 penalty: the loss gains this times the sum of the squared weights.
     frequencies
         How many pairs of a sine and a cosine to add for each continuous input.
     spreads
-        The standard deviations with which those frequencies start.
+        The standard deviations of the random starting values of those frequencies.
     whiten
-        Whether to add the inputs with their correlations taken out.
+        Whether to add a whitened (decorrelated) copy of the continuous inputs.
     validation_fraction
-        The share of rows that each member holds out, if none were set aside.
+        The share of rows that each network holds out for validation, if none were set aside.
     device
-        ``"cpu"``, ``"cuda"``, or ``"auto"`` for a GPU only if the fit is large enough to gain.
+        ``"cpu"``, ``"cuda"``, or ``"auto"``, which uses a GPU only if the fit is large enough to be
+        faster there.
     verbose
         Whether to show a progress bar.
     """
 
     head: Head
-    schedule: Callable[[int], Schedule]  #: for so many training rows
+    #: A function from the number of training rows to a :class:`~uqlib.training.Schedule`.
+    schedule: Callable[[int], Schedule]
     hidden: Sequence[int] = (128, 128)
     members: int | None = 1
     activation: str = "leaky_relu"
@@ -122,7 +125,8 @@ class MLP(Learner):
     validation_fraction: float = 0.1
     device: str = "auto"
     verbose: bool = False
-    #: The schedule on which to start again, if most members did best in its second half.
+    #: A longer schedule, on which training starts again if most networks had their best validation
+    #: loss in the second half of the first schedule.
     longer: Callable[[int], Schedule] | None = None
 
     def fit(self, rows: Rows, seed: int) -> FittedMLP:

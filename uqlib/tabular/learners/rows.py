@@ -11,43 +11,55 @@ from uqlib.training.loop import drawn_by_weight
 
 
 class Subset(NamedTuple):
-    """Some of the rows, each once."""
+    """A selection of the rows with their weights, in which no row is repeated."""
 
-    numbers: Array  #: their positions in the rows
-    weight: Array  #: how much each counts; these add up to ``effective_count``
-    epoch_size: int  #: a number of rows, near theirs, that is the same for every seed and fold
-    share: float = 1.0  #: if they are a sample, its share of the rows that they stand for
+    numbers: Array  #: the positions of the selected rows
+    weight: Array  #: how much each row counts; the weights add up to ``effective_count``
+    #: The number of rows in an epoch. It is close to the number selected, and is the same for every
+    #: seed and fold, so that their networks can train together.
+    epoch_size: int
+    #: If these rows are a random sample of a larger set, the share of it that they are.
+    share: float = 1.0
 
     @property
     def effective_count(self) -> float:
-        """How many equally weighted rows would tell as much (Kish): (Σw)² / Σw²."""
+        """Kish's effective sample size, (Σw)² / Σw²: how many equal rows would tell as much."""
         return float(self.weight.sum())
 
     @property
     def epoch(self) -> Array:
-        """``numbers`` for a stack of networks. Where groups leave it short, a few rows repeat."""
+        """``numbers``, with a few rows repeated if that is needed to reach ``epoch_size``."""
         return np.resize(self.numbers, self.epoch_size)
 
 
 @dataclass
 class Rows:
-    """Standardised rows. ``partition`` says which of them train and which validate.
+    """The standardised data that a learner is given.
 
-    ``training`` is the short way for a learner that cannot take weights.
+    A simple learner needs only ``training``, which is the pair (x, y) to train on. A learner that
+    uses weights or a validation set calls ``partition`` instead.
     """
 
     x: Any
-    y: Any  #: the targets
-    held_out: int = 0  #: how many rows at the end are validation rows that the user chose
-    continuous: Sequence[int] | None = None  #: the inputs that are not indicators or cycles
-    sources: Sequence[int] | None = None  #: each input's column, since a category takes several
-    fold: tuple[Array, Array] | None = None  #: in cross-fitting, the rows to train and to validate
+    y: Any  #: the standardised targets
+    held_out: int = 0  #: how many rows at the end are the user's validation set, ``X_val``
+    #: The positions of the inputs that are numbers or times, as opposed to one-hot indicators or
+    #: the sines and cosines of dates.
+    continuous: Sequence[int] | None = None
+    #: For each input, the number of the original column that it comes from. A column of categories
+    #: gives several inputs.
+    sources: Sequence[int] | None = None
+    #: In cross-fitting, the numbers of this fold's training rows and validation rows.
+    fold: tuple[Array, Array] | None = None
     weight: Array | None = None  #: how much each row counts; the mean is 1
-    groups: Array | None = None  #: rows of one number, from 0, stay on one side of any split
-    kept: Array | None = None  #: which of the user's rows these are: those of positive weight
+    #: Each row's group, numbered from 0. A group is never split between training and validation.
+    groups: Array | None = None
+    #: A mask over the user's original rows, which is false for those that were dropped for having a
+    #: weight of 0.
+    kept: Array | None = None
 
     def partition(self, seed: int = 0, fraction: float = 0) -> tuple[Subset, Subset]:
-        """The rows to train and to validate. If none were set aside, a ``fraction`` is drawn."""
+        """The training set and the validation set, each as a :class:`Subset`."""
         train, validation = self.fold or self._draw_validation(seed, fraction)
         return self.subset(train), self.subset(validation)
 
@@ -69,7 +81,10 @@ class Rows:
         return Subset(index, weight * weight.sum() / ((weight**2).sum() or 1), len(numbers))
 
     def without_copies(self, seed: int, most: int) -> Subset:
-        """Up to ``most`` training rows. A row's copies are left out, and add to its weight."""
+        """Up to ``most`` training rows, in which the exact copies of a row are merged into one.
+
+        The merged row's weight is in proportion to the sum of its copies' weights.
+        """
         train = self.subset(np.sort(self.partition()[0].numbers))
         index, weight = train.numbers, train.weight
         if self.groups is not None:
@@ -83,17 +98,21 @@ class Rows:
 
     @property
     def training(self) -> tuple[Array, Array]:
-        """The inputs and targets to train on: as many as there are, drawn by any ``weight``."""
+        """The inputs and targets to train on.
+
+        If the rows have weights, they are resampled in proportion to them, so that a learner can
+        ignore the weights.
+        """
         rows = np.sort(self.split()[0])
         return self.x[rows], self.y[rows]
 
     def parts(self, seed: int = 0, fraction: float = 0) -> tuple[Array, Array]:
-        """The row numbers of :meth:`partition`."""
+        """The numbers of the training rows and of the validation rows, from :meth:`partition`."""
         train, validation = self.partition(seed, fraction)
         return train.epoch, validation.epoch
 
     def split(self, seed: int = 0, fraction: float = 0) -> tuple[Array, Array]:
-        """:meth:`parts`, drawn in proportion to any ``weight``."""
+        """The same as :meth:`parts`, but resampled in proportion to any weights."""
         train, validation = self.parts(seed, fraction)
         rng = np.random.default_rng(seed)
         train = drawn_by_weight(train, self.weight, rng)

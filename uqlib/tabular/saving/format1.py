@@ -199,7 +199,10 @@ def describe(header: dict[str, Any], arrays: dict[str, Tensor]) -> dict[str, Any
         "EvidentialQuantile|Evidential|DeepEnsemble|MCDropout|Bayesian|Interval|GaussianProcess|RBA"
     )
     if not re.fullmatch(f"({known})Regressor", header["class"]):
-        raise ValueError(f"This file holds a {header['class']}, which format 1 does not have.")
+        raise ValueError(
+            f"This file contains a {header['class']}, which format 1 does not have. It may be "
+            "damaged: copy it again, or save the model again."
+        )
     if unknown := [n for n in arrays if not all(re.fullmatch(_WORDS, w) for w in n.split("."))]:
         raise KeyError(unknown[0])
     file, encoding = _File(header, arrays), dict(header["encoding"])

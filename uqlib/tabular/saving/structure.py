@@ -53,7 +53,8 @@ def describe(value: Any, arrays: dict[str, Tensor]) -> Any:
         return value
     if type(value) not in _NAMES:
         raise ValueError(
-            f"A model file holds no code, so it cannot hold your {type(value).__name__}."
+            f"A model file holds no code, so it cannot hold your {type(value).__name__}. Save "
+            "this model with pickle instead."
         )
     name = _NAMES[type(value)]
     return {"part": name, "state": describe(_fields(value, name), arrays)["dict"]}
@@ -79,7 +80,7 @@ def build(node: Any, arrays: dict[str, Tensor], device: torch.device) -> Any:
 def _part(name: str, fields: dict[str, Any], device: torch.device) -> Any:
     kind: Any = CLASSES.get(name)
     if kind is None:
-        raise ValueError(f"This model has a {name}, of a newer uqlib. Upgrade uqlib.")
+        raise ValueError(f"This model contains a {name}, from a newer uqlib. Upgrade uqlib.")
     if hasattr(kind, "from_state"):
         return kind.from_state(**fields).to(device).eval()
     part, state = object.__new__(kind), _renamed(fields, ATTRIBUTES[name])

@@ -1,4 +1,6 @@
-"""A file becomes a frame, and a frame becomes standardised inputs.
+"""Reading a CSV or Excel file, and encoding a DataFrame as standardised inputs.
+
+The estimators do the encoding themselves, so most users need only :func:`~uqlib.read_table`.
 
 >>> import pandas as pd
 >>> table = pd.DataFrame({"size": [1.0, 3.0], "town": ["Ayr", "Bath"]})

@@ -96,7 +96,11 @@ def learn(name: Any, values: pd.Series) -> tuple[Column, Array | None]:
     """How to encode a training column, as JSON; and its inputs, unless it is left out."""
     column: Column = {"name": name, "kind": _kind(name, values)}
     if column["kind"] == "unused":
-        message = f"Column {name!r} looks like an identifier or free text, and was left out."
+        message = (
+            f"Column {name!r} looks like an identifier or free text, and was left out. If it is a "
+            "measurement, give it as numbers under a name unlike 'id'. If it is a category, merge "
+            "its rarest labels. Otherwise drop it from X."
+        )
         warnings.warn(message, stacklevel=2)
         return column, None
     if column["kind"] == "category":
@@ -113,7 +117,8 @@ def learn(name: Any, values: pd.Series) -> tuple[Column, Array | None]:
         row = is_outlier.argmax()
         warnings.warn(
             f"Column {name!r} has {is_outlier.sum()} value(s) far from all its others, such as "
-            f"{str(values.iloc[row])!r} in row {row}. They count as missing.",
+            f"{str(values.iloc[row])!r} in row {row}. They count as missing. If they are real, "
+            "transform the column first, as with a logarithm.",
             stacklevel=2,
         )
         column["tame"] = limits

@@ -5,7 +5,7 @@ Parameters
 X
     The inputs, in any form that an estimator takes.
 windows
-    Whether (rows, steps, inputs) is allowed.
+    Whether ``X`` may be windows of a time series, of shape (rows, steps, inputs).
 y
     The targets.
 rows
@@ -67,7 +67,10 @@ def _as_frame(X: Any) -> Any:
 
 
 def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
-    """``X`` as a DataFrame, and the number of steps if it was (rows, steps, inputs)."""
+    """``X`` as a DataFrame, and the number of steps in a window, or ``None`` without windows.
+
+    For windows, the DataFrame has a row for each step of each window.
+    """
     if not isinstance(X, pd.DataFrame):
         X = _as_frame(X)
     if isinstance(X, pd.DataFrame):
@@ -89,12 +92,14 @@ def as_table(X: Any, windows: bool) -> tuple[pd.DataFrame, int | None]:
 
 
 def as_target(y: Any, rows: int, several: bool, may_be_missing: Any = False) -> Array:
-    """``y`` as finite floats, (rows,) or, where ``several`` allows it, (rows, targets)."""
+    """``y`` as a checked array of floats: (rows,), or (rows, targets) if ``several`` allows it."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     array = np.asarray(_unmasked(y))
     if array.ndim not in (1, 2) or len(array) != rows:
-        raise ValueError(f"X has {rows} rows and y has shape {array.shape}. Give one for each.")
+        raise ValueError(
+            f"X has {rows} rows and y has shape {array.shape}. Give one target for each row."
+        )
     if array.ndim == 2 and not several:
         if array.shape[1] != 1:
             raise ValueError(
@@ -103,7 +108,7 @@ def as_target(y: Any, rows: int, several: bool, may_be_missing: Any = False) -> 
             )
         array = column_or_1d(array, warn=True)
     if array.dtype.kind in "mM":
-        raise ValueError("y holds dates or durations. Convert it to a number, such as days.")
+        raise ValueError("y contains dates or durations. Convert it to a number, such as days.")
     table = pd.DataFrame(array)
     target = np.column_stack([as_numbers("y", table[name]) for name in table])
     is_missing = np.isnan(target).any(1)

@@ -123,7 +123,11 @@ class _TextColumn:
         if not _any(self.known, "%$"):
             return sum(_any(self.known, f"[{sign}]") for sign in "$€£¥") > 1
         if _any(self.known, "^\1"):
-            raise self.error("holds numbers, and percentages as text", "%$", "Retype it")
+            raise self.error(
+                "mixes stored numbers with percentages written as text",
+                "%$",
+                "Type that cell again as a number",
+            )
         return not _all(self.known, ".*%")
 
     def first(self, which: Any) -> str:
@@ -146,7 +150,9 @@ class _TextColumn:
     def numbers(self, decimal: str | None, in_file: set, separator: str | None) -> pd.Series:
         fitting = self.marks & {decimal} if decimal else self.marks
         if not fitting:
-            raise self.error(f"does not fit decimal={decimal!r}", "[.,]", "Correct either")
+            raise self.error(
+                f"does not fit decimal={decimal!r}", "[.,]", "Correct the cell, or decimal="
+            )
         if separator == "," and not _any(self.bare, ","):
             in_file = in_file | {"."}
         mark = self.settle(fitting, in_file, "[.,]", "decimal='.' or decimal=','")
@@ -160,21 +166,23 @@ class _TextColumn:
     def dates(self, dayfirst: bool | None, in_file: set) -> pd.Series:
         fitting = self.orders if dayfirst is None else self.orders & {dayfirst}
         if not fitting:
-            cure = "Correct them, or dayfirst= if you passed it"
+            cure = "Correct those dates, or dayfirst= if you passed it"
             raise self.error("does not fit one order of day and month", SHORT_DATE, cure)
         dayfirst = self.settle(fitting, in_file, _SHORT_DATE, "dayfirst=True or dayfirst=False")
         is_zoned = _has(self.known, ZONE)
         if is_zoned.any() != is_zoned.all():
-            raise self.error("has times with and without a zone", ZONE, "Give all one, or none")
+            raise self.error(
+                "has times with and without a zone", ZONE, "Give every time a zone, or none of them"
+            )
         this_year = pd.Timestamp.now().year
         dates = _parse_dates(_year_first(self.known, dayfirst, this_year), bool(is_zoned.any()))
         if dates.hasnans:
-            raise self.error("has no such date", dates.isna(), "Correct it")
+            raise self.error("has a date that does not exist", dates.isna(), "Correct it")
         in_future = (dates.dt.year > this_year) & ~_has(self.known, r"^[^:]*\d{4}")
         if in_future.any():
             warnings.warn(
                 f"Column {self.name!r} has years of two digits: {self.first(in_future)}, which was "
-                f"read as {dates[in_future].iloc[0].year}. Write them with four.",
+                f"read as {dates[in_future].iloc[0].year}. Write them with four digits.",
                 stacklevel=4,
             )
         return dates.set_axis(self.places)

@@ -3,13 +3,14 @@
 Parameters
 ----------
 table
-    The rows, from :func:`as_table`.
+    The rows as a DataFrame, from :func:`as_table`.
 steps
-    The length of a window, or ``None`` for a table.
+    The number of steps in a window, or ``None`` if the rows are not windows.
 robust
-    Whether to scale numbers by their deciles, for a learner that shrinks extreme values.
+    Whether to standardise numbers by their median and deciles, which outliers affect less than the
+    mean and standard deviation.
 owner
-    The estimator's name, for errors.
+    The estimator's name, for error messages.
 """
 
 from dataclasses import dataclass
@@ -58,17 +59,21 @@ def _centre_and_scale(column: columns.Column, inputs: Array, robust: bool) -> tu
 
 @dataclass
 class Encoder:
-    """What was learned of the training rows. A constant input is ignored from then on."""
+    """Turns a DataFrame into standardised numeric inputs, as it learned from the training rows.
 
-    columns: list[columns.Column]  #: each one's name and kind, and what was learned of it
-    named: bool  #: whether the table had column names
-    steps: int | None  #: the length of a window, or ``None`` for a table
-    x_shift: list[float]  #: taken from each input
-    x_gain: list[float]  #: which then multiplies it
+    Categories become one-hot indicators, dates become numbers with their cycles, and empty cells
+    are filled in. An input that was constant in training is ignored in new rows.
+    """
+
+    columns: list[columns.Column]  #: each column's name and kind, and how it is encoded
+    named: bool  #: whether the training data had column names
+    steps: int | None  #: the number of steps in a window, or ``None`` without windows
+    x_shift: list[float]  #: the number that is subtracted from each input
+    x_gain: list[float]  #: the number by which each input is then multiplied
 
     @classmethod
     def learn(cls, table: pd.DataFrame, steps: int | None, robust: bool) -> tuple["Encoder", Array]:
-        """The encoder and the table's inputs, from one visit to each column."""
+        """Fit an encoder to the training rows. It returns the encoder, and their encoded inputs."""
         named = all(isinstance(name, str) for name in table)
         encoder, blocks = cls([], named, steps, [], []), []
         for name, values in table.items():
@@ -86,9 +91,9 @@ class Encoder:
         return encoder, encoder._by_row(np.concatenate(blocks))
 
     def match(self, table: pd.DataFrame, steps: int | None, owner: str) -> pd.DataFrame:
-        """The table's columns in training order: by name where there are names."""
+        """New rows, with their columns put in the training order: by name, if they have names."""
         if steps != self.steps:
-            wanted = "a table" if self.steps is None else f"windows of {self.steps} steps"
+            wanted = "(rows, inputs)" if self.steps is None else f"windows of {self.steps} steps"
             raise ValueError(f"{owner} was fitted on {wanted}. Give X the same shape.")
         names = [column["name"] for column in self.columns]
         given = table.columns.tolist()
@@ -105,7 +110,10 @@ class Encoder:
                 for column, place in zip(self.columns, places)
                 if place < 0 and column["kind"] != "unused"
             ]:
-                raise ValueError(f"X lacks the column(s) {lacking}, which {owner} was fitted with.")
+                raise ValueError(
+                    f"X lacks the column(s) {lacking}, which {owner} was fitted with. Add them, "
+                    "or check their spelling."
+                )
             return table.iloc[:, places].set_axis(names, axis=1)
         if len(given) != len(names):
             raise ValueError(
@@ -115,7 +123,7 @@ class Encoder:
         return table
 
     def inputs(self, table: pd.DataFrame) -> Array:
-        """A matched table as float32: (rows, inputs), or (rows, steps, inputs)."""
+        """Encode what ``match`` returned, as float32: (rows, inputs), or (rows, steps, inputs)."""
         shift, gain = np.array(self.x_shift), np.array(self.x_gain)
         by_input = np.zeros((len(shift), len(table)), np.float32)
         few_rows = []
@@ -147,12 +155,12 @@ class Encoder:
         return rows if self.steps is None else rows.reshape(-1, self.steps, len(by_input))
 
     def continuous(self) -> list[int]:
-        """The places of the inputs that are numbers or times, and not indicators or cycles."""
+        """The positions of the inputs that are numbers or times, and not indicators or cycles."""
         used = [column for column in self.columns if column["kind"] != "unused"]
         starts = np.cumsum([0, *(column["inputs"] for column in used)]).tolist()
         return [start for start, column in zip(starts, used) if column["kind"] != "category"]
 
     def sources(self) -> list[int]:
-        """For each input, the number of its column among those that are used."""
+        """For each input, the column that it comes from, numbered among the columns in use."""
         sizes = [column["inputs"] for column in self.columns if column["kind"] != "unused"]
         return np.repeat(np.arange(len(sizes)), sizes).tolist()

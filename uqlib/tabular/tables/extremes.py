@@ -25,7 +25,11 @@ _NORMAL_TAIL = 2.5
 
 
 class UnfamiliarRowsWarning(UserWarning):
-    """New rows are unlike the training rows, so their intervals may cover less than they say."""
+    """Some new rows are unlike the training rows, so their prediction intervals may miss too often.
+
+    The message names the columns, such as those with values far out of range or with categories
+    that training never saw.
+    """
 
 
 def _reach(ordered: Array) -> float:
@@ -101,6 +105,7 @@ def warn(notes: list[str], rows: int) -> None:
         )
     elif notes:
         warnings.warn(
-            f"Column {listed}, so the intervals of those rows do not allow for the missing value.",
+            f"Column {listed}, so the intervals of those rows do not allow for the missing value. "
+            "Fill in those cells, or fit on data that has such gaps.",
             stacklevel=2,
         )

@@ -66,7 +66,8 @@ def _encoding(path: Path) -> str:
         raise ValueError("This is neither an Excel file nor text. Save it as CSV or .xlsx.")
     if not match.encoding.startswith(("ascii", "utf", "cp1252")):
         warnings.warn(
-            f"Read as {match.encoding}. If text looks wrong, pass encoding=, such as 'cp1252'.",
+            f"Read as {match.encoding}, which is a guess at the file's encoding. If its text "
+            "looks wrong, pass encoding=, such as 'cp1252'.",
             stacklevel=5,
         )
     return match.encoding
@@ -84,7 +85,7 @@ def _read_text(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str]:
     utf8 = buffer.getvalue()
     if 0 in utf8:
         row = utf8.count(b"\n", 0, utf8.find(0)) + 1
-        raise ValueError(f"Row {row} holds a NUL character. Remove it, or pass encoding=.")
+        raise ValueError(f"Row {row} contains a NUL character. Remove it, or pass encoding=.")
     separator, width = _layout(head, stated[1] if stated else "\t;|,")
     if width == 1 and all(len(line.split()) != 1 for line in head):
         warnings.warn(

@@ -32,27 +32,29 @@ def read_table(
     encoding: str | None = None,
     text: str | Collection[str] = (),
 ) -> pd.DataFrame:
-    """A DataFrame from a CSV, TSV or Excel file, with numbers, dates and booleans converted.
+    """Read a CSV, TSV or Excel file into a DataFrame, converting numbers, dates and booleans.
 
-    It finds the separator, the encoding and the header, and skips titles and empty rows. A last
-    row of totals, or a note under the table, is left out with a warning. Where the file can be
-    read in two ways, the error names the argument that settles it.
+    It finds the separator, the encoding and the header, and skips titles and empty rows. A last row
+    of totals, or a note under the table, is left out with a warning. If the file could be read in
+    two ways, it raises an error that names the argument to pass.
 
     Parameters
     ----------
     path
         A text file of up to 2 GB, or a workbook of up to 100 MB.
     sheet
-        The name or number of a sheet, if several have content.
+        The name or number of the sheet to read. It is needed only if several sheets have content.
     header
-        The row of column names, counting every row from 0; ``None`` if there is none.
+        The number of the row with the column names, counting every row from 0, or ``None`` if there
+        is no such row.
     decimal
-        The decimal mark, if the numbers do not show it, as with 1.234 alone.
+        The decimal mark, ``"."`` or ``","``. It is needed only if the numbers are ambiguous: 1.234
+        could be just over one, or over a thousand.
     dayfirst
-        Whether 01/02/2024 is in February, if no date shows it.
+        Whether 01/02/2024 means 1 February. It is needed only if no date in the file settles that.
     encoding
-        Such as ``"cp1250"``. A few accented letters cannot tell one code page from another,
-        and are read as Western European.
+        The text encoding, such as ``"cp1250"``. Give it if accented letters come out wrong: a file
+        with only a few of them is read as Western European.
     text
         The names of columns to keep as they are written, such as codes like ``1E5`` or ``NA``.
     """
@@ -71,7 +73,10 @@ def read_table(
     blanked = {name: {label: ""} for name, label in labels.items()}
     table = read_columns(body.replace(blanked) if blanked else body, *conventions)
     if _ends_in_totals(table, labels):
-        message = f"Row {body.index[-1] + 1} looks like a row of totals, and was left out."
+        message = (
+            f"Row {body.index[-1] + 1} looks like a row of totals, and was left out. If it is "
+            "data, move it higher up in the file."
+        )
         warnings.warn(message, stacklevel=2)
         body = body.iloc[:-1]
     elif not labels:
@@ -85,7 +90,7 @@ def _named_rows(grid: pd.DataFrame, header: Any) -> pd.DataFrame:
     head = grid.head(_HEAD_ROWS + (header if isinstance(header, int) else 0))
     head = head.astype(object).map(cells.tidy).dropna(how="all").dropna(axis=1, how="all")
     if head.empty:
-        raise ValueError("The file is empty.")
+        raise ValueError("The file is empty. Check the path, and sheet= for a workbook.")
     if header == "auto":
         header = _first_full_row(head)
         _check_header(head, header)
@@ -103,7 +108,9 @@ def _named_rows(grid: pd.DataFrame, header: Any) -> pd.DataFrame:
         body = _without_notes(body)
     body = _used_columns(body, titles)
     if body.empty:
-        raise ValueError("The file has a header and no rows.")
+        raise ValueError(
+            "The file has a header and no rows. If that one row is data, pass header=None."
+        )
     if header is not None:
         titles = titles.str.translate(str.maketrans(STORED))
         body.columns = [cells.name(cells.tidy(titles[place]), place) for place in body]

@@ -43,8 +43,8 @@ def distinct(values: pd.Series) -> tuple[Array, list[str]]:
         places, uniques = pd.factorize(np.asarray(values.array) if is_plain else values.array)
     except TypeError:
         raise TypeError(
-            f"Column {values.name!r} holds a list, a dict or the like, but each argument must be "
-            "a string or a number. Spread it over columns of its own."
+            f"Column {values.name!r} contains a list, a dict or the like, but each argument must "
+            "be a string or a number. Split it into columns with one value in each cell."
         ) from None
     return places, [*map(label, uniques), ""]
 
