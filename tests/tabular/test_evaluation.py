@@ -107,6 +107,32 @@ def test_evaluate_judges_the_rate_of_misses(model):
         assert ("Coverage is 98.0% overall, not 99.0%." in problems) == is_named
 
 
+def test_the_printed_report_names_what_each_figure_is_compared_with(model):
+    report = uqlib.evaluate(model, NEW, TRUTH)
+    assert [*report.checks] == ["model", "reference", "against", "gap low", "gap high"]
+    lines = [line.split() for line in repr(report).splitlines()]
+    assert ["predicted", "observed", "difference"] in lines
+    assert ["model", "baseline", "difference"] in lines
+    score = metrics.interval_score(TRUTH, model.predict_interval(NEW), 0.9)
+    baseline = metrics.interval_score(TRUTH, [np.quantile(TRUTH, [0.05, 0.95])] * len(NEW), 0.9)
+    shown = next(line[3:6] for line in lines if line[:3] == ["90%", "interval", "score"])
+    assert [*map(float, shown)] == pytest.approx([score, baseline, score - baseline], rel=0.005)
+    assert repr(report).endswith("No clear problem.")
+
+
+def test_the_report_explains_a_worse_score_that_is_no_clear_problem(model):
+    rows = NEW[:100].assign(signal=0.0, noise=0.0)
+    lower, upper = model.predict_interval(rows, 0.99)[0]
+    # The 99% interval is barely wider than the targets' range, and one target lies outside it.
+    y = np.r_[np.linspace(lower, upper, 99), upper + 0.1]
+    unclear = "The 99% interval score is worse than the baseline's, but by less than"
+    assert unclear in repr(uqlib.evaluate(model, rows, y, coverage=0.99))
+
+    too_wide = uqlib.evaluate(model, rows, y / 10, coverage=0.99)
+    assert "The model's 99% interval score is" in " ".join(too_wide.problems)
+    assert unclear not in repr(too_wide)
+
+
 @pytest.mark.parametrize(
     ("values", "first"),
     [

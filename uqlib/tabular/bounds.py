@@ -1,6 +1,5 @@
 """A target with bounds, point masses or discrete values, and its continuous form."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from uqlib.distributions import Calibrated, Predictive, Uncertainty
 from uqlib.distributions.base import Array, Wrapper, broadcast_targets
 
 from .composed import Transformed
+from .user_warnings import warn_user
 
 #: From fewer rows, no bound and no spacing is guessed.
 FEWEST_ROWS = 20
@@ -121,19 +121,17 @@ class Support:
             )
             if not self.guessed:
                 raise ValueError(f"{problem} Correct them, or fit with other bounds=.")
-            warnings.warn(
+            warn_user(
                 f"{problem} That bound was only a guess from the training targets, and is "
-                "dropped. If the values are wrong, correct them and fit again.",
-                stacklevel=2,
+                "dropped. If the values are wrong, correct them and fit again."
             )
             support = replace(support, low=-np.inf) if is_low.any() else support
             support = replace(support, high=np.inf) if is_high.any() else support
         if (between := np.abs(self._rounded(y) - y) > 1e-6 * self.step).any():
-            warnings.warn(
+            warn_user(
                 f"The training targets came in steps of {self.step:g}, but y has "
                 f"{y[between][0]:g} in row {between.argmax()}. Predictions are no longer rounded "
-                "to those steps. If the value is wrong, correct it and fit again.",
-                stacklevel=2,
+                "to those steps. If the value is wrong, correct it and fit again."
             )
             support = replace(support, step=0.0)
         return support
@@ -238,11 +236,10 @@ class Bounded(Wrapper):
         lowest, highest = self.support._unclipped(np.stack([quantiles.min(1), quantiles.max(1)]))
         for bound, beyond in ((low, highest < low), (high, lowest > high)):
             if beyond.any():
-                warnings.warn(
+                warn_user(
                     f"The model predicts {beyond.sum()} row(s) wholly beyond {bound:g}, a bound "
                     "that was guessed from the training targets, so their intervals have no width. "
-                    f"If y can go beyond {bound:g}, fit with bounds=None.",
-                    stacklevel=3,
+                    f"If y can go beyond {bound:g}, fit with bounds=None."
                 )
 
     def at_score(self, score: Array) -> Array:

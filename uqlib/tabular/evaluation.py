@@ -43,47 +43,81 @@ _TOLERANCE = 0.02
 _EXTRA_MISSES = 0.2
 #: A group's label has this many significant digits, or more if they tell the groups apart.
 _LEAST_DIGITS = 4
-#: Standard errors to each end of a 95% interval.
+#: Standard errors to each end of a 95% confidence interval.
 _Z_95 = 1.96
+#: What a check compares the model with, as the column "against" names it.
+_OBSERVED, _BASELINE = "observed", "without inputs"
 
 
 @dataclass(repr=False)
 class Evaluation:
-    """What :func:`evaluate` found. Each "low" and "high" is an end of a 95% interval."""
+    """The report that :func:`evaluate` returns. Print it, or call :meth:`plot`.
 
-    table: pd.DataFrame  #: coverage and scores: overall, by group, and by size of prediction
-    checks: pd.DataFrame  #: what the whole distribution predicts, beside what happened
-    problems: list[str]  #: the clear failures among those, in words
-    coverage: float  #: the promise
+    A column whose name ends in "low" or "high" is an end of a 95% confidence interval.
+    """
 
-    def _formatted(self) -> list[pd.DataFrame]:
-        coverages = self.table[["coverage", "coverage low", "coverage high"]].map(
-            _percent(self.coverage)
-        )
-        scores = self.table[["interval score", "score low", "score high"]].map(_digits)
-        with_ends = "{} [{}, {}]".format
+    #: The coverage and the scores: for all rows, for each group, and by size of prediction.
+    table: pd.DataFrame
+    #: Checks of the whole distribution. Each compares the column "model" with "reference", which is
+    #: the observed value or the baseline's score, as "against" says. "gap" is their difference.
+    checks: pd.DataFrame
+    problems: list[str]  #: a sentence for each failure that is too large to be chance
+    coverage: float  #: the coverage that the prediction intervals promise
+
+    def _coverage_table(self) -> pd.DataFrame:
+        coverages = self.table[["coverage", "coverage low", "coverage high"]]
+        scores = self.table[["interval score", "score low", "score high"]]
         table = {
             "rows": self.table["rows"],
-            "coverage": [with_ends(*row) for row in coverages.values],
-            "interval score": [with_ends(*row) for row in scores.values],
-            "without inputs": self.table["baseline score"].map(_digits),
+            "coverage": _with_ends(coverages.map(_percent(self.coverage))),
+            "interval score": _with_ends(scores.map(_digits)),
+            "baseline's score": self.table["baseline score"].map(_digits),
         }
-        checks = self.checks[["model", "reference"]].map(_digits).join(self.checks.against)
-        return [pd.DataFrame(table).rename_axis([None, None]), checks]
+        return pd.DataFrame(table).rename_axis([None, None])
+
+    def _checks_table(self, against: str, headers: list[str]) -> pd.DataFrame:
+        checks = self.checks[self.checks.against == against].drop(columns="against")
+        shown = checks.assign(gap=checks.model - checks.reference).map(_digits)
+        table = shown[["model", "reference"]].set_axis(headers, axis=1)
+        return table.assign(difference=_with_ends(shown[["gap", "gap low", "gap high"]]))
+
+    def _sections(self) -> dict[str, pd.DataFrame]:
+        """The tables to show, by their captions."""
+        intervals = (
+            f"The {100 * self.coverage:g}% prediction intervals. Brackets are 95% confidence "
+            "intervals."
+        )
+        averages = "Averages over all rows, which should agree."
+        scores = "Interval scores, where lower is better. The baseline ignores the inputs."
+        return {
+            intervals: self._coverage_table(),
+            averages: self._checks_table(_OBSERVED, ["predicted", "observed"]),
+            scores: self._checks_table(_BASELINE, ["model", "baseline"]),
+        }
 
     def _verdict(self) -> list[str]:
-        return self.problems or ["No clear problem."]
+        """The problems, and why any other score that is worse than the baseline's is not one."""
+        scores = self.checks[self.checks.against == _BASELINE]
+        unclear = [
+            f"The {name} is worse than the baseline's, but by less than the {_CLEAR_ERRORS} "
+            "standard errors that count as a clear problem."
+            for name in scores.index[scores.model > scores.reference]
+            if not any(f"model's {name}" in problem for problem in self.problems)
+        ]
+        return [*(self.problems or ["No clear problem."]), *unclear]
 
     def __repr__(self) -> str:
-        tables = "".join(table.to_string() + "\n\n" for table in self._formatted())
+        sections = self._sections().items()
+        tables = "".join(f"{caption}\n{table.to_string()}\n\n" for caption, table in sections)
         return tables + "\n".join(self._verdict())
 
     def _repr_html_(self) -> str:
-        tables = "".join(table.to_html() for table in self._formatted())
+        sections = self._sections().items()
+        tables = "".join(f"<p>{caption}</p>{table.to_html()}" for caption, table in sections)
         return tables + "".join(f"<p>{html.escape(line)}</p>" for line in self._verdict())
 
     def plot(self) -> Any:
-        """Coverage and the interval score of each row of ``table``. It returns the two axes."""
+        """Draw the coverage and interval score of each row of ``table``; return the two axes."""
         plots = import_module("uqlib.experiments.plots")  # only now, since matplotlib is optional
         return plots.evaluation(self.table, self.coverage)
 
@@ -96,6 +130,11 @@ def _percent(coverage: float) -> Callable:
 
 def _digits(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _with_ends(texts: pd.DataFrame) -> list[str]:
+    """Each row's value, then the two ends of its confidence interval in brackets."""
+    return [f"{value} [{low}, {high}]" for value, low, high in texts.values]
 
 
 def evaluate(model: Any, X: Any, y: Any, by: Any = None, coverage: float = 0.9) -> Evaluation:
@@ -236,16 +275,16 @@ def _baseline_scores(y: Array, coverage: float) -> Array:
 
 def _comparisons(distribution: Predictive, y: Array, coverage: float) -> Iterator[tuple]:
     """Each check's name, the model's figure and its reference by row, and the gap to allow."""
-    yield "mean", distribution.mean, y, "observed", 0.1 * np.abs(y - np.median(y)).mean()
+    yield "mean", distribution.mean, y, _OBSERVED, 0.1 * np.abs(y - np.median(y)).mean()
     for value, *_ in Support.fit(y, "auto").piles:
         sign, threshold = ("≥", np.nextafter(value, -np.inf)) if value == y.max() else (">", value)
         above = 1 - distribution.cdf(np.array(threshold))
-        yield f"P(y {sign} {value:g})", above, y > threshold, "observed", _TOLERANCE
+        yield f"P(y {sign} {value:g})", above, y > threshold, _OBSERVED, _TOLERANCE
     for level in sorted({coverage, 0.99}):
         with suppress(ValueError):  # too few calibration rows, or a level that was not trained
             scores = interval_scores(y, distribution.interval(level), level)
             name = f"{100 * level:g}% interval score"
-            yield name, scores, _baseline_scores(y, level), "without inputs", 0
+            yield name, scores, _baseline_scores(y, level), _BASELINE, 0
 
 
 def _check_distribution(distribution: Predictive, y: Array, coverage: float) -> tuple:
@@ -256,9 +295,10 @@ def _check_distribution(distribution: Predictive, y: Array, coverage: float) -> 
         gap, error = gaps.mean(), gaps.sem()
         model, reference = model.mean(), reference.mean()
         checks[name] = model, reference, against, gap - _Z_95 * error, gap + _Z_95 * error
-        if (abs(gap) if against == "observed" else gap) > max(allowed, _CLEAR_ERRORS * error):
+        if (abs(gap) if against == _OBSERVED else gap) > max(allowed, _CLEAR_ERRORS * error):
+            other = "the observed one" if against == _OBSERVED else "the baseline's"
             problems.append(
-                f"The model's {name} is {_digits(model)}, against {_digits(reference)} {against}."
+                f"The model's {name} is {_digits(model)}, but {other} is {_digits(reference)}."
             )
     names = ["model", "reference", "against", "gap low", "gap high"]
     return pd.DataFrame(checks.values(), [*checks], names), problems

@@ -1,6 +1,5 @@
 """Mondrian conformal prediction: a calibration for each value of one column."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from uqlib.distributions.conformal import LevelMap
 
 from .rows import as_weights
 from .tables.values import label
+from .user_warnings import warn_user
 
 #: A group is calibrated apart from this many rows on, which is enough for a coverage of 95%.
 FEWEST_SCORES = 19
@@ -30,11 +30,10 @@ class _GroupMap(EachSide):
         if coverage <= self.rows / (self.rows + 1):
             return super().interval_scores(coverage)
         overall = self.overall.interval_scores(coverage)
-        warnings.warn(
+        warn_user(
             f"{self.name} has {self.rows} calibration rows, too few for a coverage of {coverage}, "
             "so its intervals are made at least as wide as the calibration of all rows would make "
-            "them. Add rows to that group, or lower the coverage.",
-            stacklevel=2,
+            "them. Add rows to that group, or lower the coverage."
         )
         scores = np.r_[overall, self.quantile_scores(np.array(interval_levels(coverage)))]
         return np.array([scores.min(), scores.max()])
@@ -80,11 +79,10 @@ class Mondrian:
         sizes = {name: len(calibrator.scores) for name, calibrator in self.calibrators.items()}
         names = pd.unique(labels).tolist()
         if small := [name for name in names if sizes.get(name, 0) < FEWEST_SCORES]:
-            warnings.warn(
+            warn_user(
                 f"{len(small)} value(s) of the column {self.column!r}, such as {small[0]!r}, have "
                 f"fewer than {FEWEST_SCORES} calibration rows, so they use the calibration of all "
-                "rows. Add rows, or join small groups.",
-                stacklevel=3,
+                "rows. Add rows, or join small groups."
             )
         return [name for name in names if sizes.get(name, 0) >= FEWEST_SCORES]
 

@@ -1,13 +1,13 @@
 """Targets that are probably mistakes: a code for a missing value, or a faulty reading."""
 
 import re
-import warnings
 
 import numpy as np
 
 from uqlib.distributions.base import Array
 
 from .tables import extremes
+from .user_warnings import warn_user
 
 #: In a stream, this many outliers in a row are set aside. One more shows a real change.
 LONGEST_FAULT = 20
@@ -18,10 +18,9 @@ STREAM_REACH = 3
 
 def _warn(y: Array, is_outlier: Array, consequence: str) -> None:
     if is_outlier.any():
-        warnings.warn(
+        warn_user(
             f"y has {is_outlier.sum()} value(s) far from all its others, such as "
-            f"{y[is_outlier][0]:g} in row {is_outlier.argmax()}. {consequence}",
-            stacklevel=3,
+            f"{y[is_outlier][0]:g} in row {is_outlier.argmax()}. {consequence}"
         )
 
 

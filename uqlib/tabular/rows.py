@@ -1,6 +1,5 @@
 """A user's weights and groups, and the rows that are copies of others."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 from uqlib.distributions.base import Array
 
 from .learners.rows import row_hashes
+from .user_warnings import warn_user
 
 #: A model remembers a hash of at most this many training rows.
 MOST_REMEMBERED = 20_000
@@ -96,9 +96,8 @@ class TrainingRowHashes:
         # New rows repeat training rows about as often as those repeated one another.
         by_chance = min(0.1 + 2 * self.repeats, 0.5 + self.repeats / 2)
         if seen > by_chance:
-            warnings.warn(
+            warn_user(
                 f"About {min(seen, 1):.0%} of these rows were fitted: they are among the training "
                 "rows, so the intervals will be too narrow. Calibrate on rows that fit has not "
-                "seen.",
-                stacklevel=4,
+                "seen."
             )

@@ -1,7 +1,6 @@
 """What kind of thing a column holds, and the numbers that stand for it."""
 
 import re
-import warnings
 from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 
 from uqlib.distributions.base import Array
 
+from ..user_warnings import warn_user
 from . import cells, extremes
 from .values import as_dates, as_numbers, as_seconds, distinct, loosely, refuse
 
@@ -101,7 +101,7 @@ def learn(name: Any, values: pd.Series) -> tuple[Column, Array | None]:
             "measurement, give it as numbers under a name unlike 'id'. If it is a category, merge "
             "its rarest labels. Otherwise drop it from X."
         )
-        warnings.warn(message, stacklevel=2)
+        warn_user(message)
         return column, None
     if column["kind"] == "category":
         column |= _learn_categories(values)
@@ -115,11 +115,10 @@ def learn(name: Any, values: pd.Series) -> tuple[Column, Array | None]:
     is_outlier = extremes.outside(numbers, limits)
     if is_outlier.any():
         row = is_outlier.argmax()
-        warnings.warn(
+        warn_user(
             f"Column {name!r} has {is_outlier.sum()} value(s) far from all its others, such as "
             f"{str(values.iloc[row])!r} in row {row}. They count as missing. If they are real, "
-            "transform the column first, as with a logarithm.",
-            stacklevel=2,
+            "transform the column first, as with a logarithm."
         )
         column["tame"] = limits
         numbers = np.where(is_outlier, np.nan, numbers)

@@ -16,7 +16,6 @@ may_be_missing
     Whether a target may be NaN: one flag, or one for each row.
 """
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,6 +27,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from uqlib.distributions.base import Array
 
+from ..user_warnings import warn_user
 from .values import as_numbers
 
 __all__ = ["as_table", "as_target"]
@@ -128,8 +128,7 @@ def check_order(X: Any, **others: Any) -> None:
             differs = len(X) == len(other) and not X.index.equals(other.index)
             if differs and X.index.isin(other.index).all():
                 row = np.argmax(X.index != other.index)
-                warnings.warn(
+                warn_user(
                     f"X and {name} have the same index labels in another order, from row {row}, "
-                    f"and are paired by position. To pair by label, pass {name}.loc[X.index].",
-                    stacklevel=3,
+                    f"and are paired by position. To pair by label, pass {name}.loc[X.index]."
                 )

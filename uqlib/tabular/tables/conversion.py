@@ -1,7 +1,6 @@
 """From columns of text to numbers, dates and booleans, without guessing between two readings."""
 
 import re
-import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
+from ..user_warnings import warn_user
 from .cells import (
     ACCOUNTING_ZERO,
     KINDS,
@@ -180,10 +180,9 @@ class _TextColumn:
             raise self.error("has a date that does not exist", dates.isna(), "Correct it")
         in_future = (dates.dt.year > this_year) & ~_has(self.known, r"^[^:]*\d{4}")
         if in_future.any():
-            warnings.warn(
+            warn_user(
                 f"Column {self.name!r} has years of two digits: {self.first(in_future)}, which was "
-                f"read as {dates[in_future].iloc[0].year}. Write them with four digits.",
-                stacklevel=4,
+                f"read as {dates[in_future].iloc[0].year}. Write them with four digits."
             )
         return dates.set_axis(self.places)
 
@@ -199,10 +198,9 @@ class _TextColumn:
             cause = "it mixes decimal marks, currencies or percentages"
             if not is_number.all():
                 cause = f"{self.first(~is_number)} among its numbers"
-            warnings.warn(
+            warn_user(
                 f"Column {self.name!r} was left as text: {cause}. Correct that, or name the "
-                "column in text= if it is meant as text.",
-                stacklevel=4,
+                "column in text= if it is meant as text."
             )
         cells = self.as_written()
         is_mark = cells.str.lower().isin(MISSING)

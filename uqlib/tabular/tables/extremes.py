@@ -1,10 +1,10 @@
 """How far a column's values may go: in training, and in new rows."""
 
-import warnings
-
 import numpy as np
 
 from uqlib.distributions.base import Array
+
+from ..user_warnings import warn_user
 
 __all__ = ["UnfamiliarRowsWarning"]
 
@@ -97,15 +97,13 @@ def warn(notes: list[str], rows: int) -> None:
     """One warning for all columns. A few new gaps alone do not make rows unfamiliar."""
     listed = "; column ".join(notes)
     if not all(note.endswith(NEW_GAPS) for note in notes):
-        warnings.warn(
+        warn_user(
             f"Some of these {rows} row(s) are unlike the training rows, so their intervals may "
             f"cover less than they say. Column {listed}. Check them, or fit on rows like them.",
             UnfamiliarRowsWarning,
-            stacklevel=2,
         )
     elif notes:
-        warnings.warn(
+        warn_user(
             f"Column {listed}, so the intervals of those rows do not allow for the missing value. "
-            "Fill in those cells, or fit on data that has such gaps.",
-            stacklevel=2,
+            "Fill in those cells, or fit on data that has such gaps."
         )

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import warnings
 import zlib
 from collections import Counter
 from contextlib import suppress
@@ -17,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 
+from ..user_warnings import warn_user
 from .conversion import TEXT, as_text
 
 #: The largest text file and the largest workbook that are read.
@@ -65,10 +65,9 @@ def _encoding(path: Path) -> str:
     if match is None:
         raise ValueError("This is neither an Excel file nor text. Save it as CSV or .xlsx.")
     if not match.encoding.startswith(("ascii", "utf", "cp1252")):
-        warnings.warn(
+        warn_user(
             f"Read as {match.encoding}, which is a guess at the file's encoding. If its text "
-            "looks wrong, pass encoding=, such as 'cp1252'.",
-            stacklevel=5,
+            "looks wrong, pass encoding=, such as 'cp1252'."
         )
     return match.encoding
 
@@ -88,10 +87,9 @@ def _read_text(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str]:
         raise ValueError(f"Row {row} contains a NUL character. Remove it, or pass encoding=.")
     separator, width = _layout(head, stated[1] if stated else "\t;|,")
     if width == 1 and all(len(line.split()) != 1 for line in head):
-        warnings.warn(
+        warn_user(
             "The file was read as one column. If spaces separate its columns, use "
-            r"pandas.read_csv(path, sep=r'\s+').",
-            stacklevel=4,
+            r"pandas.read_csv(path, sep=r'\s+')."
         )
     grid = _split_cells(utf8, separator, width)
     if grid.iloc[-1, 0] != _END:
@@ -187,8 +185,7 @@ def _check_sheet(xml: bytes) -> None:
                 f"{len(cells)} cells. Delete the stray ones that lie far from the table."
             )
     if formula := re.search(_BARE_FORMULA, xml):
-        warnings.warn(
+        warn_user(
             f"A sheet has formulas with no stored result, as in cell {formula[1].decode()}, and "
-            "they count as empty. Open the workbook in a spreadsheet program, and save it.",
-            stacklevel=5,
+            "they count as empty. Open the workbook in a spreadsheet program, and save it."
         )

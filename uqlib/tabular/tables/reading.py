@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ..user_warnings import warn_user
 from . import cells
 from .conversion import STORED, read_columns
 from .grids import read_grid
@@ -77,7 +77,7 @@ def read_table(
             f"Row {body.index[-1] + 1} looks like a row of totals, and was left out. If it is "
             "data, move it higher up in the file."
         )
-        warnings.warn(message, stacklevel=2)
+        warn_user(message)
         body = body.iloc[:-1]
     elif not labels:
         return table
@@ -163,7 +163,7 @@ def _without_notes(body: pd.DataFrame) -> pd.DataFrame:
         note, *others = body.iloc[-1].fillna("")
         if "".join(others).strip() or not re.search(r"[^\W\d]:? \w", note):
             break
-        warnings.warn(f"Row {body.index[-1] + 1}, {note!r}, was left out as a note.", stacklevel=4)
+        warn_user(f"Row {body.index[-1] + 1}, {note!r}, was left out as a note.")
         body = body.iloc[:-1]
     return body
 
