@@ -50,7 +50,7 @@ def test_the_border_is_cropped_and_other_folders_are_left(folder):
         (lambda f: (f / "a.png").write_text("no image"), r"a\.png is broken"),
         (lambda f: Image.new("I;16", (40, 30), 900).save(f / "a.png"), r"a\.png is not 8-bit"),
         (lambda f: Image.new("L", (30, 40)).save(f / "b.png"), r"b\.png is not the shape"),
-        (lambda f: [file.unlink() for file in f.iterdir()], "holds no"),
+        (lambda f: [file.unlink() for file in f.iterdir()], "contains no"),
         (shutil.rmtree, "pairs does not exist"),
     ],
 )

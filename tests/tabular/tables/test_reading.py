@@ -133,7 +133,7 @@ def test_a_stray_word_among_numbers_is_pointed_out(read):
         (CLEAN + "Bath,3", "Row 6 has 2 cells"),
         (CLEAN.replace("Malmö", '"Malmö'), "never closed"),
         (CLEAN.replace("price", "area"), "more than once"),
-        (CLEAN.replace("02-03", "02-31"), "no such date"),
+        (CLEAN.replace("02-03", "02-31"), "does not exist"),
         ("a,b\n13/01/2024,1\n01/13/2024,2", "one order"),
         (b"PK\x03\x04 cut short", "workbook cannot be read"),
         (CLEAN + "Bath" + "," * 400 + "1", "Row 6 has 401 cells"),
