@@ -125,7 +125,7 @@ def test_the_report_explains_a_worse_score_that_is_no_clear_problem(model):
     lower, upper = model.predict_interval(rows, 0.99)[0]
     # The 99% interval is barely wider than the targets' range, and one target lies outside it.
     y = np.r_[np.linspace(lower, upper, 99), upper + 0.1]
-    unclear = "The 99% interval score is worse than the baseline's, but by less than"
+    unclear = "The 99% interval score is worse than the baseline's, but that could be chance"
     assert unclear in repr(uqlib.evaluate(model, rows, y, coverage=0.99))
 
     too_wide = uqlib.evaluate(model, rows, y / 10, coverage=0.99)
