@@ -116,3 +116,12 @@ def test_a_users_code_has_the_key_that_it_had_at_0cbbc89():
     lines = (here / "saved/keys-0cbbc89.txt").read_text().splitlines()
     released = {name: key for key, name in (line.split(" ", 1) for line in lines)}
     assert runpy.run_path(str(here / "make_keys.py"))["keys"]() == released
+
+
+def test_a_subclass_of_an_estimator_counts_by_its_own_methods(tmp_path):
+    script = (
+        "import uqlib\nclass Mine(uqlib.RBARegressor):\n    def extra(self): return {}\n"
+        "def run(): return Mine()"
+    )
+    keys = [of(script.format(value), tmp_path / f"{n}.py") for n, value in enumerate([1, 1, 2])]
+    assert keys[0] == keys[1] != keys[2]

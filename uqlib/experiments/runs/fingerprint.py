@@ -197,6 +197,7 @@ def _essentials(value: Any) -> Any:
             name: member
             for name, member in vars(value).items()
             if inspect.isroutine(member) or name[0] != "_"
+            if not re.fullmatch(r"set_\w+_request", name)  # scikit-learn adds these to a subclass
         }
         return [value.__bases__, members]
     if inspect.isroutine(value) or isinstance(value, (type, np.ufunc)):
