@@ -17,6 +17,9 @@ regularization
     λ, the weight of the penalty on evidence for a wrong prediction.
 form
     ``"exact"``, or ``"published"`` for the likelihood that DEQR's authors use.
+stop_gradient
+    Whether the tilted loss alone trains the quantiles γ. The likelihood then trains only ν, α and
+    β, and ``regularization`` is not used. Stirn et al. (2023) do the same for a Gaussian's mean.
 """
 
 import warnings
@@ -48,6 +51,8 @@ from .precision import ExactBuffers, without_autocast
 _FLOOR = 1e-6
 #: Damps the tilted head's correction to each gap, so that it learns the common scale first.
 _SHAPE_GAIN = 0.3
+#: The likelihood's weight under a stop-gradient: small, since it shares the hidden layers with γ.
+_LIKELIHOOD_WEIGHT = 0.05
 
 # The bare formulas: a head guards against missing targets once, for all its terms and levels.
 _asymmetric_laplace_nll = unwrap(losses.asymmetric_laplace_nll)
@@ -307,22 +312,29 @@ class EvidentialQuantileHead(QuantileHead):
     the variance of their γ.
     """
 
+    stop_gradient = False
+
     def __init__(
         self,
         quantiles: Sequence[float] = LEVELS,
         regularization: float = 0.5,
         form: losses.Form = "exact",
+        stop_gradient: bool = False,
     ):
         super().__init__(quantiles)
         self.n_outputs = 4 * len(self.levels)
-        self.regularization, self.form = regularization, form
+        self.regularization, self.form, self.stop_gradient = regularization, form, stop_gradient
 
     def forward(self, raw: Tensor) -> tuple[Tensor, ...]:
         return _evidence(raw)
 
     def _loss(self, y: Tensor, raw: Tensor) -> Tensor:
         gamma, nu, alpha, beta = self.forward(raw)
-        arguments = (y[..., None], gamma, nu, alpha, beta, self.q.to(gamma))
+        y, q = y[..., None], self.q.to(gamma)
+        if self.stop_gradient:
+            nll = _evidential_quantile_nll(y, gamma.detach(), nu, alpha, beta, q, self.form)
+            return torch.add(_tilted(y, gamma, q), nll, alpha=_LIKELIHOOD_WEIGHT).sum(-1)
+        arguments = (y, gamma, nu, alpha, beta, q)
         penalty = _evidential_quantile_regularizer(*arguments)
         nll = _evidential_quantile_nll(*arguments, self.form)
         return torch.add(nll, penalty, alpha=self.regularization).sum(-1)

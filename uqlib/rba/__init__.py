@@ -78,7 +78,7 @@ from .feedforward import (
     residual_moments,
 )
 from .jacobian import jacobian_covariance, jacobian_variance
-from .network import MOST_TOKENS, RBANetwork, Tokenizer
+from .network import MOST_TOKENS, HeadedRBA, RBANetwork, Tokenizer
 from .posterior import BetaPosterior, GaussianPosterior, draw, kl_divergence
 
 __all__ = [
@@ -92,6 +92,7 @@ __all__ = [
     "GaussianPosterior",
     "GlobalScale",
     "RBANetwork",
+    "HeadedRBA",
     "RBFAttention",
     "ResidualBlock",
     "Tokenizer",

@@ -16,6 +16,8 @@ kl_scale
     The weight of the KL in the loss of one row.
 joint
     Whether the process is trained with the network.
+head
+    Reads the last layer's outputs, and supplies the loss.
 """
 
 from collections.abc import Sequence
@@ -27,6 +29,7 @@ from torch.nn import functional as F
 
 from ..losses import gaussian_nll, widened
 from ..networks.embedding import periodic_features
+from ..networks.heads import Head
 from .attention import ResidualBlock
 from .covariance import FeatureProcess, GlobalScale, VariationalProcess
 from .feedforward import BayesianFeedForward, BayesianLinear, gelu_moments
@@ -184,3 +187,46 @@ class RBANetwork(nn.Module):
             nll = nll + self.process(features)[1] / (2 * noise.square())
             kl = kl + self.process_scale * self.process.kl()
         return nll.sum(-1).mean() + kl
+
+
+class HeadedRBA(nn.Module):
+    """RBA's tokens, blocks and features, with any head in place of the covariance construction.
+
+    Called on (x, y) in training mode, it gives the head's loss under one draw of the weights plus
+    ``kl_scale`` times the KL. In evaluation mode it gives the head's loss at the posterior mean.
+
+    >>> from uqlib.networks import EvidentialQuantileHead
+    >>> network = HeadedRBA(Tokenizer(range(3), 8), EvidentialQuantileHead((0.05, 0.95)))
+    >>> network.outputs(torch.zeros(5, 3)).shape
+    torch.Size([5, 8])
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        head: Head,
+        n_blocks: int = 2,
+        n_heads: int = 4,
+        rank: int = 32,
+        kl_scale: float = 0.0,
+        attention: bool = True,
+        feedforward: bool = True,
+    ):
+        super().__init__()
+        tokens, width = tokenizer.position.shape
+        self.tokenizer, self.head, self.kl_scale = tokenizer, head, kl_scale
+        self.blocks = nn.Sequential(
+            *(ResidualBlock(width, n_heads, attention, feedforward) for _ in range(n_blocks))
+        )
+        self.reduce = BayesianLinear(tokens * width, rank)
+        self.output = BayesianLinear(rank, head.n_outputs)
+
+    def outputs(self, x: Tensor) -> Tensor:
+        """The raw outputs that the head reads, (rows, n_outputs)."""
+        tokens = self.blocks(self.tokenizer(x))
+        return self.output(F.gelu(self.reduce(tokens.flatten(-2))))
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        with draw(self, mean=not self.training) as posteriors:
+            loss = self.head.loss(self.outputs(x), y).mean()
+        return loss + self.kl_scale * posteriors.kl() if self.training else loss

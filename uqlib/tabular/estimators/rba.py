@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqlib.distributions.base import Array
+from uqlib.networks import EvidentialQuantileHead, Head
 
 from ..learners import Learner
 from ..learners.base import member_seeds
@@ -56,6 +57,13 @@ class RBARegressor(VariationalRegressor):
         which a few large errors inflate. ``None`` leaves the variance as trained.
     n_frequencies
         The learned sine and cosine pairs of each input. 0 leaves out this embedding of ours.
+    head
+        ``"gaussian"`` is the paper's covariance construction. ``"evidential_quantile"`` puts DEQR's
+        head in its place, and a :class:`~uqlib.networks.Head` of your own may go there too. Such a
+        model predicts one target, from ``n_samples`` draws of the weights. It does not use
+        ``covariance``, ``independent_targets``, ``joint``, ``propagation`` or ``global_scale``.
+        Its aleatoric spread comes from the width between its outer quantiles. Its epistemic
+        variance is the head's own, plus the variance of the quantiles between the draws.
 
     Examples
     --------
@@ -78,6 +86,7 @@ class RBARegressor(VariationalRegressor):
     global_scale: str | None = "absolute"
     n_frequencies: int = 8
     evidence: str = "learned"
+    head: str | Head = "gaussian"
 
     _takes_series = _robust = True
     _legacy_defaults: ClassVar = {
@@ -86,11 +95,30 @@ class RBARegressor(VariationalRegressor):
         "global_scale": "squares",
     }
 
+    def _head(self) -> Head | None:
+        if isinstance(self.head, Head):
+            return self.head
+        if self.head == "evidential_quantile":
+            return EvidentialQuantileHead(np.unique(self.quantiles).tolist(), regularization=2.0)
+        if self.head == "gaussian":
+            return None
+        raise ValueError(
+            "head must be 'gaussian', 'evidential_quantile' or a uqlib.networks.Head, "
+            f"not {self.head!r}."
+        )
+
     def _learner(self, rows: int) -> Learner:
-        names = "width n_blocks n_heads rank attention feedforward covariance independent_targets"
-        options = {name: getattr(self, name) for name in [*names.split(), "joint"]}
-        fields: Any = {"propagation": self.propagation, "global_scale": self.global_scale}
-        return self._variational(RBA, options, frequencies=self.n_frequencies, **fields)
+        names = ["width", "n_blocks", "n_heads", "rank", "attention", "feedforward"]
+        if (head := self._head()) is None:
+            names += ["covariance", "independent_targets", "joint"]
+        return self._variational(
+            RBA,
+            {name: getattr(self, name) for name in names},
+            frequencies=self.n_frequencies,
+            propagation=self.propagation,
+            global_scale=self.global_scale,
+            head=head,
+        )
 
     @property
     def _fitted(self) -> FittedRBA:

@@ -1,5 +1,6 @@
 """Residual Bayesian Attention as a learner: the network, then the process on its features."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,8 +11,9 @@ import torch
 from torch import Tensor
 
 from uqlib import rba
-from uqlib.distributions import Normal
+from uqlib.distributions import Normal, Predictive
 from uqlib.distributions.base import Array
+from uqlib.networks import Head
 from uqlib.training import History
 from uqlib.training.hardware import plain_torch
 
@@ -22,16 +24,27 @@ from .variational import Variational
 
 @dataclass
 class RBA(Variational):
-    """Its ``options`` are a ``width``, and those of :class:`~uqlib.rba.RBANetwork`."""
+    """Its ``options`` are a ``width``, and those of :class:`~uqlib.rba.RBANetwork`.
+
+    With a ``head``, they are those of :class:`~uqlib.rba.HeadedRBA` instead.
+    """
 
     frequencies: int = 8
     propagation: str = "samples"
     global_scale: str | None = "squares"
+    head: Head | None = None
 
-    def build(self, rows: Rows, training: Subset) -> rba.RBANetwork:
+    def build(self, rows: Rows, training: Subset) -> rba.RBANetwork | rba.HeadedRBA:
         options, steps = dict(self.options), rows.x.shape[1] if rows.x.ndim == 3 else None
         columns = rows.sources or range(rows.x.shape[-1])
         tokenizer = rba.Tokenizer(columns, options.pop("width"), steps, self.frequencies)
+        if self.head is not None:
+            if rows.y.ndim > 1:
+                raise ValueError(
+                    f"This head predicts one target, and y has {rows.y.shape[1]} columns. Fit a "
+                    "model for each, or use head='gaussian'."
+                )
+            return rba.HeadedRBA(tokenizer, copy.deepcopy(self.head), **options)
         network = rba.RBANetwork(tokenizer, rows.y[0].size, **options)
         network.process_scale = 1 / training.effective_count  # the process's KL is not tempered
         return network
@@ -40,6 +53,8 @@ class RBA(Variational):
         trained = super().fit(rows, seed)
         network, shape = trained.network, rows.y.shape[1:]
         fitted = FittedRBA(network, trained.seeds, shape, trained.history, self.propagation)
+        if self.head is not None:
+            return fitted
         training, validation = rows.partition(member_seeds(seed)[0], self.validation_fraction)
         if network.covariance and not network.joint:
             features, mean, aleatoric, epistemic = fitted.parts(rows.x[training.numbers])
@@ -103,7 +118,10 @@ class FittedRBA:
         self.network.scale.fit(errors[:used], variance[:used], robust=rule == "absolute")
 
     @torch.no_grad()
-    def predict(self, x: Array) -> Normal:
+    def predict(self, x: Array) -> Predictive:
+        if isinstance(self.network, rba.HeadedRBA):
+            draws = [self._run(self.network.outputs, x, seed) for seed in self.seeds]
+            return self.network.head.of_members(torch.stack(draws))
         features, mean, aleatoric, epistemic = self.parts(x)
         if self.network.covariance:
             (mean, latent), scale = self.network.process(features), self.network.scale()
@@ -114,6 +132,11 @@ class FittedRBA:
     @torch.no_grad()
     def covariance(self, x: Array, unit: Any) -> Array:
         """The joint covariance, for targets of that ``unit``. Its index is target × n + row."""
+        if isinstance(self.network, rba.HeadedRBA):
+            raise ValueError(
+                "This model's head predicts each row alone, so it has no covariance between rows. "
+                "Fit it with head='gaussian', or use predict_uncertainty."
+            )
         features, _, aleatoric, epistemic = self.parts(x)
         matrix = (aleatoric + epistemic).T.flatten().diag()
         scale = matrix.new_tensor(np.ravel(unit))

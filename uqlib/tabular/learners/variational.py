@@ -40,7 +40,7 @@ class Variational(Learner):
             network = self.build(rows, training)
         network.kl_scale = self.kl_weight / training.effective_count
         schedule = self.schedule(training.epoch_size)
-        tokens = network.tokenizer.n_tokens if isinstance(network, rba.RBANetwork) else 1
+        tokens = network.tokenizer.n_tokens if hasattr(network, "tokenizer") else 1
         data = torch.from_numpy(rows.x), torch.from_numpy(rows.y)
         history = train(
             network,

@@ -71,7 +71,10 @@ _FORMAT_2: dict[str, tuple[type, str]] = {
     "EvidentialHead": (networks.EvidentialHead, "regularization"),
     "LaplaceQuantileHead": (networks.LaplaceQuantileHead, _HEAD),
     "TiltedHead": (networks.TiltedHead, f"{_HEAD} ladder"),
-    "EvidentialQuantileHead": (networks.EvidentialQuantileHead, f"{_HEAD} regularization form"),
+    "EvidentialQuantileHead": (
+        networks.EvidentialQuantileHead,
+        f"{_HEAD} regularization form stop_gradient",
+    ),
     # Bayesian layers
     "BayesianMLP": (variational.BayesianMLP, "kl_scale head body"),
     "GaussianPosterior": (rba.GaussianPosterior, "mean log_sd prior_mean log_prior_sd"),
@@ -93,7 +96,10 @@ _FORMAT_2: dict[str, tuple[type, str]] = {
         "process scale",
     ),
 }
-_SCHEMA = _FORMAT_2 | {"Mondrian": (mondrian.Mondrian, "column calibrators")}
+_SCHEMA = _FORMAT_2 | {
+    "Mondrian": (mondrian.Mondrian, "column calibrators"),
+    "HeadedRBA": (rba.HeadedRBA, "kl_scale tokenizer blocks reduce output head"),
+}
 
 #: The only classes that a file can ask for, by their names there.
 CLASSES = {name: kind for name, (kind, _) in _SCHEMA.items()}
