@@ -19,6 +19,7 @@ HEADS = [
     networks.TiltedHead(LEVELS),
     networks.LaplaceQuantileHead(LEVELS),
     networks.EvidentialQuantileHead(LEVELS),
+    networks.EvidentialQuantileHead(LEVELS, stop_gradient=True),
 ]
 every_head = pytest.mark.parametrize("head", HEADS, ids=lambda head: type(head).__name__)
 
@@ -148,3 +149,14 @@ def test_each_side_misses_its_share_of_skewed_noise():
     calibrator = distributions.EachSide.fit(symmetric, held_out)
     lower, upper = calibrator.apply(symmetric).interval(0.9).T
     np.testing.assert_allclose([np.mean(new < lower), np.mean(new > upper)], 0.05, atol=0.007)
+
+
+def test_under_a_stop_gradient_only_the_tilted_loss_moves_the_quantiles():
+    head = networks.EvidentialQuantileHead((0.1, 0.7), stop_gradient=True)
+    raw = torch.randn(50, 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    y = torch.linspace(-2, 2, 50)
+    (gradient,) = torch.autograd.grad(head.loss(raw, y).sum(), raw)
+    torch.testing.assert_close(gradient[:, :2], (y[:, None] < raw[:, :2]).float() - head.q)
+    likelihood = networks.EvidentialQuantileHead((0.1, 0.7), regularization=0)
+    (of_likelihood,) = torch.autograd.grad(likelihood.loss(raw, y).sum(), raw)
+    torch.testing.assert_close(gradient[:, 2:], 0.05 * of_likelihood[:, 2:])
