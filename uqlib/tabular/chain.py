@@ -23,6 +23,7 @@ from .balance import balancing, edge_of_mass
 from .bounds import FEWEST_ROWS, Bounded, Support
 from .learners.base import CrossFittedPredictor, Predictor
 from .learners.evidence import Evidence
+from .learners.features import GOLDEN_RATIO
 from .learners.rows import Rows
 from .mondrian import Mondrian
 from .outliers import clip_outliers, stream_outliers
@@ -34,8 +35,6 @@ from .targets import Linear
 
 #: Predictions are made this many rows at a time.
 CHUNK_ROWS = 8192
-#: Multiples of the golden ratio fill the unit interval evenly, however many are taken.
-GOLDEN_RATIO = 0.6180339887
 
 
 class TrainingData(NamedTuple):

@@ -5,6 +5,9 @@ w = f² / (q (1 − q)) about its q-quantile, where f is the density there. So t
 precision A = I + Σ w φ φᵀ, and the quantile at x has the variance φ(x)ᵀ A⁻¹ φ(x). A network is
 not at its optimum, so the square of the Newton step that the same rows ask for is added to that.
 
+Most of the features are waves, which follow the inputs that the fitted model relies on. Spread
+evenly over many irrelevant inputs, they would leave too few to notice a gap in a relevant one.
+
 Evidence from a Gram matrix follows the last-layer Laplace approximation and SNGP (Liu et al. 2020);
 Natural Posterior Networks (Charpentier et al. 2022) take it from a density instead.
 """
@@ -22,7 +25,7 @@ from uqlib.distributions import EvidentialQuantiles, Normal, Predictive, Quantil
 from uqlib.distributions.base import Array
 
 from .base import CrossFittedPredictor, Predictor
-from .features import Features
+from .features import Features, relevance
 from .rows import Rows
 
 #: The waves' length scales, in standard deviations of the inputs. The likeliest is taken.
@@ -103,7 +106,8 @@ class Evidence:
         precision = weight / np.maximum(sd, least_sd) ** 2
 
         tuning = (values[:TUNING_ROWS] for values in (x, y, precision))
-        features = _likeliest(Features.draw(rows, rng), *tuning)
+        features = Features.draw(rows, relevance(predictor, x, weight, rows.sources), rng)
+        features = _likeliest(features, *tuning)
         scaled = features(x) * np.sqrt(precision / counted.share)[:, None]
         counts, axes = linalg.eigh(scaled.T @ scaled)
         counts, information = counts.clip(0), _information(distribution, sd)

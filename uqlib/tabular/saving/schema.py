@@ -38,7 +38,7 @@ _FORMAT_2: dict[str, tuple[type, str]] = {
         evidence.Evidence,
         "features axes counts information step=newton_step least_sd scores=ordinary_variances",
     ),
-    "Features": (evidence.Features, "straight=linear frequencies phases"),
+    "Features": (evidence.Features, "straight=linear frequencies phases far_slopes amplitudes"),
     # Predictors
     "Team": (base.PredictorBatch, "predictors"),
     "Folds": (
