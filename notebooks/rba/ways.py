@@ -6,8 +6,8 @@ import time
 import numpy as np
 
 import uqlib
-from problems import problem
-from uqlib import metrics
+from problems import load, problem
+from uqlib import datasets, metrics
 
 PROPAGATIONS = ["samples", "moments", "jacobian"]
 SCALES = ["squares", "absolute", None]
@@ -72,3 +72,45 @@ def table(lab, tables, joint=(False, True), kl_weight=0.01):
     probe = [small | dict(dataset="yacht", joint=j) for j in (False, True)]
     seeds = range(lab.pick(paper=3, quick=2))
     return lab.grid("rba-ways", each_way, cases, seeds, stack=3, probe=probe)
+
+
+def by_default(seeds, dataset, rows, n_steps):
+    """The default settings on a new random split for each seed, with each
+    rule for the global scale. Only the rule differs between a seed's rows."""
+    X, y = (values[:rows] for values in load(dataset))
+    for seed in seeds:
+        split = datasets.random_split(len(y), seed, test=0.2, validation=0.08)
+        training, (X_val, y_val), (X_test, y_test) = (
+            (X.iloc[chosen], y.iloc[chosen].to_numpy())
+            for chosen in (split.train, split.validation, split.test)
+        )
+        model = uqlib.RBARegressor(n_steps=n_steps, random_state=seed)
+        chain = model.fit(*training, X_val, y_val).chain_
+        held_out = model.predict_distribution(X_val)
+        z_squared = ((y_val - held_out.prediction) / held_out.sd) ** 2
+        is_ordinary = z_squared <= np.quantile(z_squared, 0.99)
+        everywhere = np.ones(len(y_val), bool)
+        for name, rule, kept in [
+            ("squares", "squares", everywhere),
+            ("trimmed", "squares", is_ordinary),
+            ("none", None, everywhere),
+            ("absolute", "absolute", everywhere),
+        ]:
+            x, targets = chain.inputs(X_val), chain.target.apply(y_val)
+            chain.predictor.rescale(x[kept], targets[kept], rule)
+            forecast = model.predict_distribution(X_test)
+            yield {
+                "seed": seed,
+                "rule": name,
+                "ece": metrics.ece(y_test, forecast),
+                "picp": metrics.picp(y_test, forecast.interval(0.95)),
+                "worst_share": z_squared[~is_ordinary].sum() / z_squared.sum(),
+            }
+
+
+def defaults_table(lab):
+    """Five random splits of California. The target is an ECE under 0.035."""
+    tiny = dict(dataset="yacht", rows=150, n_steps=2)
+    whole = dict(dataset="california", rows=None, n_steps=None)
+    case, seeds = lab.pick(paper=(whole, range(5)), quick=(tiny, range(2)))
+    return lab.grid("rba-defaults", by_default, [case], seeds, probe=[tiny])
