@@ -4,6 +4,7 @@ The test, which was fixed before the runs: the joint model's CRPS must be below
 both RBA's and DEQR's, as a geometric mean over the six data sets.
 """
 
+import numpy as np
 import pandas as pd
 
 import contest
@@ -12,29 +13,36 @@ from problems import problem
 from uqlib import metrics
 
 DATA_SETS = ["california", "energy", "household", "power", "student", "yacht"]
+SCORES = ["rmse", "crps", "interval_score", "picp", "ece"]
 MOST_SPLITS = 5
 #: DEQR and the ensemble have no search on the household data, and get these.
 HOUSEHOLD = dict(steps=8000, rate=4e-3)
 
 
+def joined(*parts):
+    is_array = isinstance(parts[0], np.ndarray)
+    return np.concatenate(parts) if is_array else pd.concat(parts)
+
+
 def train_and_score(seeds, method, steps, batch_size, rate, **data):
     """Fit the joint model, or the library's default estimator as it comes."""
     for seed in seeds:
-        row_sets = problem(seed, **data)
+        training, validation, (X, y) = problem(seed, **data)
         if method == "joint":
             model = uqlib.RBARegressor(
                 head="evidential_quantile",
                 n_steps=steps,
                 batch_size=batch_size,
                 learning_rate=rate,
-            )
-        else:
-            model = uqlib.IntervalRegressor(n_steps=steps)
-            row_sets = [(contest.shaped(X, method), y) for X, y in row_sets]
-        training, validation, (X, y) = row_sets
-        model.set_params(random_state=seed).fit(*training, *validation)
-        predicted = model.predict_distribution(X)
-        yield {"seed": seed} | metrics.summary(y, predicted, coverage=0.95)
+                random_state=seed,
+            ).fit(*training, *validation)
+        else:  # it divides the rows for itself, by cross-fitting
+            X_fit, y_fit = map(joined, training, validation)
+            model = uqlib.IntervalRegressor(n_steps=steps, random_state=seed)
+            model.fit(contest.shaped(X_fit, method), y_fit)
+            X = contest.shaped(X, method)
+        scores = metrics.summary(y, model.predict_distribution(X), 0.95)
+        yield {"seed": seed} | {name: scores[name] for name in SCORES}
 
 
 def newcomers(lab, rba_case, seeds):
