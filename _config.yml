@@ -16,6 +16,7 @@ execute:
     - notebooks/deqr/search*
     - notebooks/deqr/disentanglement*
     - notebooks/deqr/regularization*
+    - notebooks/deqr/likelihood*
     - notebooks/deqr/limits*
     - notebooks/deqr/depth*
     - notebooks/deqr/pretrained*

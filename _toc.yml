@@ -30,6 +30,7 @@ parts:
       - file: notebooks/deqr/table1
       - file: notebooks/deqr/table2
       - file: notebooks/deqr/search
+      - file: notebooks/deqr/likelihood
       - file: notebooks/deqr/disentanglement
       - file: notebooks/deqr/limits
       - file: notebooks/deqr/depth

@@ -131,3 +131,30 @@ def tables(lab):
         grid("deqr-likelihood-noises", on_noise, NOISES, 4000),
         grid("deqr-likelihood-real", on_real_data, real, None),
     )
+
+
+def to_the_end(seeds, dataset, rows, n_steps):
+    """The stop-gradient on the same rows, with none held out, so that it keeps
+    its last weights and not those of its best validation loss."""
+    truth = problem(dataset)
+    samples = [truth.sample(rows, seed) for seed in seeds]
+    X, y = map(np.concatenate, zip(*samples))
+    splits = np.split(np.arange(len(y)), len(samples))
+    model = uqlib.EvidentialQuantileRegressor(
+        n_steps=n_steps, validation_fraction=0
+    )
+    for seed, copy in zip(seeds, uqlib.fit_many(model, X, y, seeds, splits)):
+        X_test, y_test = truth.sample(10 * rows, 2000 + seed)
+        errors = level_errors(y_test, copy.predict_quantiles(X_test))
+        yield {"seed": seed, "worst_error": np.abs(errors).max()}
+
+
+def last_weights_table(lab):
+    tiny = dict(rows=100, n_steps=2)
+    scale = lab.pick(paper=dict(rows=4000, n_steps=None), quick=tiny)
+    cases = [scale | dict(dataset=noise) for noise in NOISES]
+    seeds = range(lab.pick(paper=6, quick=2))
+    probe = [tiny | dict(dataset="lognormal")]
+    return lab.grid(
+        "deqr-likelihood-last", to_the_end, cases, seeds, probe=probe
+    )

@@ -36,6 +36,21 @@ def test_a_known_noise_is_recovered_in_the_same_terms(model):
     assert np.median(found / sd) == pytest.approx(1, abs=0.25)
 
 
+@pytest.mark.parametrize(
+    ("settings", "papers_weight"),
+    [
+        ({"n_steps": 2}, None),
+        ({"n_steps": 2, "regularization": 1}, 1),
+        ({"n_steps": 2, "form": "published"}, 2),
+        ({"max_epochs": 1}, 0.5),
+    ],
+)
+def test_any_of_the_papers_settings_selects_its_loss(settings, papers_weight, numbers, tmp_path):
+    uqlib.EvidentialQuantileRegressor(**settings).fit(*numbers).save(tmp_path / "model")
+    head = uqlib.load(tmp_path / "model").network_.head
+    assert (None if head.stop_gradient else head.regularization) == papers_weight
+
+
 @pytest.mark.parametrize("kind", [uqlib.DeepEnsembleRegressor, uqlib.MCDropoutRegressor])
 def test_sampling_methods_doubt_a_far_row(kind, numbers):
     model = kind(**SMALL, max_epochs=20).fit(*numbers)

@@ -1,6 +1,5 @@
 """The four MLP estimators. Their shared parameters are described on ``StackedRegressor``."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from uqlib.networks import Head
 
 from ..learners.base import member_seeds
 from ..learners.mlp import FittedMLP
+from ..user_warnings import warn_user
 from .stacked import StackedRegressor
 
 
@@ -47,8 +47,11 @@ class EvidentialQuantileRegressor(_MLPRegressor):
     Parameters
     ----------
     regularization
-        λ. It is what makes the outputs quantiles, so do not set it near zero. ``"auto"`` is the
-        paper's 0.5 with its schedule, and else 2: the likelihood pulls a skewed median off.
+        A number trains with the paper's loss at that λ. λ is what makes the outputs quantiles, so
+        do not set it near zero. ``"auto"`` is the paper's 0.5 with its schedule (``max_epochs`` or
+        ``patience``), and 2 with ``form="published"``. Otherwise ``"auto"`` uses the head's
+        ``stop_gradient`` loss, whose quantiles are closer to the true ones. On a small data set
+        they can overfit and cover too little, so ``calibrate`` the model.
     form
         ``"exact"``, or ``"published"`` for the authors' likelihood.
 
@@ -68,11 +71,12 @@ class EvidentialQuantileRegressor(_MLPRegressor):
     _automatic = (*_MLPRegressor._automatic, "regularization")
 
     def _head(self) -> Head:
-        usual = 0.5 if self._resolved()["by_epoch"] else 2.0
-        weight = usual if self.regularization == "auto" else float(self.regularization)
-        return networks.EvidentialQuantileHead(
-            np.unique(self.quantiles).tolist(), weight, self.form
-        )
+        levels, by_epoch = np.unique(self.quantiles).tolist(), self._resolved()["by_epoch"]
+        if self.regularization != "auto":
+            return networks.EvidentialQuantileHead(levels, float(self.regularization), self.form)
+        if by_epoch or self.form == "published":
+            return networks.EvidentialQuantileHead(levels, 0.5 if by_epoch else 2.0, self.form)
+        return networks.EvidentialQuantileHead(levels, stop_gradient=True)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -162,10 +166,9 @@ class DeepEnsembleRegressor(_SamplingRegressor):
             if settings["dropout"] == "auto":
                 dropout = network.body.dropout = MCDropoutRegressor._dropout
                 consequence = f"a share of {dropout} is dropped at prediction only"
-            warnings.warn(
+            warn_user(
                 f"This ensemble was trained without dropout, so {consequence}. For a network that "
-                "is trained with it, fit the ensemble with dropout=0.1.",
-                stacklevel=2,
+                "is trained with it, fit the ensemble with dropout=0.1."
             )
         settings["dropout"] = dropout
         first = FittedMLP(network, passes)
