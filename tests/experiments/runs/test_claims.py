@@ -56,3 +56,9 @@ def test_and_and_or():
 def test_what_cannot_be_judged_is_refused(call):
     with pytest.raises(ValueError):
         call()
+
+
+def test_an_end_near_zero_shows_its_side_of_zero():
+    assert f"{runs.Estimate(0.1, -0.003, 0.2):+.0%}" == "+10% [−0.3%, +20%]"
+    assert f"{runs.Estimate(0.1, 0.002, 0.2):+.2f}" == "+0.10 [+0.002, +0.20]"
+    assert f"{runs.Estimate(0.1, 0.0, 0.2):.1f}" == "0.1 [0.0, 0.2]"

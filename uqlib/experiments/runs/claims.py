@@ -1,5 +1,6 @@
 """A mean with its 95% confidence interval, and the verdict that it gives on a claim in words."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import pairwise
@@ -13,6 +14,14 @@ from .verdicts import HIGHER_IS_BETTER
 
 #: The verdicts on a claim. The last is for one that no experiment of ours could refute.
 VERDICTS = ("holds", "fails", "undecided", "not tested")
+
+
+def _interval_end(value: float, spec: str) -> str:
+    """An end that would print as +0 or −0 gets one more decimal, to show its side of zero."""
+    text = format(value, spec)
+    if value and re.fullmatch(r"[+-][0.]+%?", text):
+        return format(value, re.sub(r"(?<=\.)\d+", lambda digits: str(int(digits[0]) + 1), spec))
+    return text
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,10 @@ class Estimate:
 
     def __format__(self, spec: str) -> str:
         spec = spec or ".3g"
-        ends = "(one run)" if np.isnan(self.low) else f"[{self.low:{spec}}, {self.high:{spec}}]"
+        if np.isnan(self.low):
+            ends = "(one run)"
+        else:
+            ends = f"[{_interval_end(self.low, spec)}, {_interval_end(self.high, spec)}]"
         return f"{self.mean:{spec}} {ends}".replace("-", "−")
 
     def within(self, low: float, high: float) -> str:
