@@ -33,8 +33,8 @@ parts:
       - file: notebooks/deqr/likelihood
       - file: notebooks/deqr/disentanglement
       - file: notebooks/deqr/limits
-      - file: notebooks/deqr/depth
       - file: notebooks/deqr/pretrained
+      - file: notebooks/deqr/depth
   - caption: Residual Bayesian attention
     chapters:
       - file: book/rba

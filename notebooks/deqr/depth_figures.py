@@ -2,6 +2,7 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from depth_scores import two_of
@@ -9,7 +10,10 @@ from uqlib import plots
 
 METHODS = ["dropout", "ensemble", "evidential_quantile"]
 SCENES = ["room 1", "room 2", "road"]
-EDGES = {"depth_edges": "with depth edges", "photo_edges": "with photo edges"}
+EDGES = {
+    "depth_edges": ("correlation with depth edges", ".2f"),
+    "photo_edges": ("with photo edges", ".2f"),
+}
 
 
 def scenes(run):
@@ -69,19 +73,39 @@ def draw_detection(results):
         style = dict(
             bins=25, density=True, alpha=0.7, histtype="stepfilled", lw=0
         )
-        ax.hist(run.indoors_entropy, color="0.6", label="indoors", **style)
+        ax.hist(run.indoors_entropy, color="0.6", label="rooms", **style)
         ax.hist(
             run.road_entropy,
             color=plots.COLOURS[method],
-            label="road",
+            label="roads",
             **style,
         )
-        ax.set(yticks=[], ylabel="density")
+        ax.set(yticks=[], ylabel="share of\nimages")
         ax.set_title(
             f"{plots.NAMES[method]}: AUROC {run.auroc:.2f}", loc="left"
         )
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set_xlabel("an image's mean entropy (nats)")
+    ax.set_xlabel("an image's entropy (higher means more uncertain)")
+
+
+def score_table(scores, columns):
+    """Each method's mean scores, with ± one standard deviation if it has one.
+
+    ``columns`` maps a score to its title and its format.
+    """
+
+    def cell(values, form):
+        if values.isna().all():
+            return ""
+        mean = f"{values.mean():{form}}".replace("-", "−")
+        return f"{mean} ± {values.std():{form}}" if len(values) > 1 else mean
+
+    by_method = scores.groupby("method", sort=False)
+    table = {
+        title: by_method[score].apply(cell, form)
+        for score, (title, form) in columns.items()
+    }
+    return pd.DataFrame(table).rename(plots.NAMES).rename_axis(None)
 
 
 def named(values):
