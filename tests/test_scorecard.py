@@ -27,9 +27,9 @@ def anchors(chapter):
             yield output.get("metadata", {}).get("figure", {}).get("name")
 
 
-@pytest.mark.parametrize("paper, figures, tables", [("deqr", 8, [1, 2, 3, 4]), ("rba", 13, [7, 8])])
+@pytest.mark.parametrize("paper, figures, tables", [("deqr", 8, [1, 2, 4]), ("rba", 13, [7, 8])])
 def test_every_number_figure_and_table_has_a_verdict(paper, figures, tables):
-    """RBA's first six tables only describe data sets, and so claim nothing."""
+    """DEQR's Table 3 lists settings, and RBA's first six describe data: they claim nothing."""
     keys, cells = ["item", "dataset", "method", "metric"], TOOL["numbers"](FOUND, paper)
     assert sorted(cells[keys].values.tolist()) == sorted(runs.reported(paper)[keys].values.tolist())
     assert cells.verdict.str.match("agrees|differs|undecided|not comparable: .").all()

@@ -42,7 +42,7 @@ def draw(ours, theirs, score, label, columns):
     names = [plots.NAMES[method].replace(" ", "\n") for method in methods]
     ax.set_yticks(range(len(methods)), names)
     figure.supxlabel(label, size="medium")
-    whose = ["the authors' runs", "our runs, in each method's colour"]
+    whose = ["the authors' runs", "our runs (a colour for each method)"]
     first_pair = axes[0, 0].lines[:2]
     figure.legend(first_pair, whose, loc="outside upper center", ncols=2)
     return axes.ravel()
@@ -68,27 +68,59 @@ def swapped(ours, item):
     return pd.concat(tables, ignore_index=True)
 
 
-def winners(ours, theirs, metrics):
-    """For each data set and score, does the authors' best method win again?"""
+def winners(ours, theirs, metrics, place=0):
+    """For each data set and score, does the authors' best method win again?
+
+    With ``place=1``, their runner-up is tested as if it had won.
+    """
     verdicts = {}
     for dataset, our_runs in ours.groupby("dataset", sort=False):
         by_method = theirs[theirs.dataset == dataset].groupby("method")
-        means = by_method[metrics].mean()
-        for metric, best in means.idxmin().items():
+        for metric, means in by_method[metrics].mean().items():
+            winner = means.sort_values().index[place]
             wins = [
-                runs.lead(our_runs, metric, best, other).above(0)
-                for other in means.index.drop(best)
+                runs.lead(our_runs, metric, winner, other).above(0)
+                for other in means.index.drop(winner)
             ]
             verdicts[dataset, metric] = runs.all_of(*wins)
     return pd.Series(verdicts)
 
 
-def counted(verdicts):
-    """The verdicts of ``winners`` as a sentence."""
-    holds, fails, undecided = (
-        (verdicts == word).sum() for word in ("holds", "fails", "undecided")
-    )
-    return (
-        f"Of the paper's {len(verdicts)} winners, {holds} win again in our "
-        f"runs, {fails} clearly lose, and {undecided} are too close to call."
+def winners_claim(item, ours, theirs, metrics, contest):
+    """The claim that a table's winners repeat, with runners-up as a control.
+
+    ``contest`` says what each winner has won.
+    """
+    words = {
+        "holds": "clearly win",
+        "undecided": "too close to call",
+        "fails": "clearly lose",
+    }
+    counts = {}
+    for place, name in enumerate(["winners", "runners-up"]):
+        verdicts = winners(ours, theirs, metrics, place)
+        counts[f"the paper's {name}"] = {
+            outcome: (verdicts == verdict).sum()
+            for verdict, outcome in words.items()
+        }
+    wins, close, losses = counts["the paper's winners"].values()
+    total = wins + close + losses
+    if losses:
+        verdict = "fails"
+    else:
+        verdict = "holds" if wins > total / 2 else "undecided"
+    return runs.Claim(
+        item,
+        f"""Its ranking repeats: the best method for {contest} usually wins
+        again in new runs, and never clearly loses.""",
+        """In our runs, more than half of the paper's winners must clearly beat
+        every other method. The claim fails if even one is clearly beaten.""",
+        f"""Of the paper's {total} winners, {wins} clearly won again in our
+        runs, {close} were too close to call, and {losses or "none"} clearly
+        lost. For comparison, the table also tests the paper's runners-up as
+        if they had won.""",
+        verdict,
+        "#do-the-papers-winners-win-again",
+        table=counts,
+        form="d",
     )
