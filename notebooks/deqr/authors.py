@@ -111,14 +111,14 @@ def winners_claim(item, ours, theirs, metrics, contest):
         verdict = "holds" if wins > total / 2 else "undecided"
     return runs.Claim(
         item,
-        f"""Its ranking repeats: the best method for {contest} usually wins
-        again in new runs, and never clearly loses.""",
+        f"""The ranking can be repeated: the method that the paper ranks first
+        for {contest} usually wins again, and never clearly loses.""",
         """In our runs, more than half of the paper's winners must clearly beat
         every other method. The claim fails if even one is clearly beaten.""",
         f"""Of the paper's {total} winners, {wins} clearly won again in our
         runs, {close} were too close to call, and {losses or "none"} clearly
-        lost. For comparison, the table also tests the paper's runners-up as
-        if they had won.""",
+        lost. For comparison, we also test the paper's runners-up as if they
+        had won.""",
         verdict,
         "#do-the-papers-winners-win-again",
         table=counts,
