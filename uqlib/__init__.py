@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from . import _compat, distributions, losses, metrics, networks, rba, training
 
 if TYPE_CHECKING:  # for editors and mypy: at run time, _compat.py finds these
-    from .experiments import datasets, runs
+    from .experiments import datasets, epistemic, runs
     from .experiments import plots as plots  # not in __all__, since matplotlib is optional
     from .experiments.pixels import map_pixels, predict_pixels
     from .tabular import estimators, learners, scorers, tables, targets
@@ -48,6 +48,7 @@ __all__ = [
     "UnfamiliarRowsWarning",
     "datasets",
     "distributions",
+    "epistemic",
     "estimators",
     "evaluate",
     "fit_many",

@@ -20,6 +20,7 @@ from typing import Any
 #: Paths are inside ``uqlib``, which is written ``.``, unless they start with ``sklearn``.
 TABLE = """
 datasets                  experiments.datasets
+epistemic                 experiments.epistemic
 plots                     experiments.plots
 runs                      experiments.runs
 estimators                tabular.estimators
