@@ -85,7 +85,7 @@ def test_ordinary_new_groups_are_not_novel():
     def visits(patients, seed):
         rng, groups = np.random.default_rng(seed), np.repeat(np.arange(patients), 10)
         X = rng.normal(size=(patients, 8))[groups] + 0.01 * rng.normal(size=(len(groups), 8))
-        return X, X[:, 0] + 0.3 * rng.normal(size=len(X)), groups
+        return X, X.sum(1) / 8**0.5 + 0.3 * rng.normal(size=len(X)), groups
 
     (X, y, groups), new = visits(80, 0), visits(300, 1)[0]
     flagged = [
