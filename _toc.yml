@@ -55,6 +55,7 @@ parts:
     chapters:
       - file: book/beyond
       - file: notebooks/beyond/evidence
+      - file: notebooks/beyond/benchmark
       - file: notebooks/beyond/labelling
       - file: notebooks/beyond/drift
   - caption: Reference
