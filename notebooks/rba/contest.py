@@ -11,8 +11,8 @@ from uqlib import metrics
 from uqlib.distributions import Conformal
 from uqlib.training import DivergenceError
 
-#: Each problem's rows, batch size, splits, and budget. Every network may
-#: train for as long as the whole RBA takes for ``budget`` steps.
+#: Each problem's rows, batch size, splits, and budget. The time budget is
+#: how long the whole RBA takes for ``budget`` steps.
 PROBLEMS = {
     "energy": (dict(dataset="energy", split="folds"), 64, 5, 1600),
     "california": (dict(dataset="california", split="folds"), 256, 5, 1200),
@@ -26,8 +26,9 @@ PROBLEMS = {
     "household": (dict(dataset="household_full", split="time"), 256, 3, 1000),
 }
 RATES = (1e-3, 4e-3, 1.6e-2)  # the learning rates that the search tries
-SHARES = (0.25, 0.5, 1)  # of the time budget, in the search's three rounds
-LONGER = 4  # the longer contest's multiple of the time budget
+MULTIPLES = (0.25, 0.5, 1, 4)  # of the time budget, in the search's rounds
+#: A side check, on which no method gets the search's last and longest round.
+NO_LONG_ROUND = ["student, no grades"]
 GP_STEPS = 60  # of L-BFGS, which chooses its own rate
 RBAS = {
     "rba": {},
@@ -149,7 +150,7 @@ def run(lab, cases, seeds):
 
 
 def entries(lab, name, methods):
-    """Each method's case on one problem, with the steps of its whole time."""
+    """Each method's case on one problem, with the steps of one budget."""
     data, batch_size, _, budget = PROBLEMS[name]
     shared = data | dict(batch_size=batch_size, rows=None)
     networks = [method for method in ENTRANTS[name] if method != "gp"]
@@ -178,29 +179,31 @@ def with_time(case, multiple, rate):
 def search(lab, name, methods):
     """Every trial of the search, on the first split's validation rows.
 
-    Three rates get a quarter of the time, and the best gets half, then all.
+    Three rates get a quarter of the time budget. The best of them then gets
+    half of the budget, all of it, and four times as much.
     """
-    full_time = entries(lab, name, methods)
+    budgeted = entries(lab, name, methods)
+    shortest, *longer = MULTIPLES[:-1] if name in NO_LONG_ROUND else MULTIPLES
 
     def trials(settings):
-        shares = [share for _, share, _ in settings]
+        multiples = [multiple for _, multiple, _ in settings]
         cases = [
-            with_time(full_time[method], share, rate)
-            for method, share, rate in settings
+            with_time(budgeted[method], multiple, rate)
+            for method, multiple, rate in settings
         ]
-        return run(lab, cases, [0]).assign(share=shares, case=cases)
+        return run(lab, cases, [0]).assign(multiple=multiples, case=cases)
 
     first_round = [
-        (method, SHARES[0], rate)
+        (method, shortest, rate)
         for method in methods
         for rate in (RATES[:1] if method == "gp" else RATES)
     ]
     short_trials = trials(first_round)
     best_rates = best_of(short_trials).set_index("method").rate
     later_rounds = [
-        (method, share, best_rates[method])
+        (method, multiple, best_rates[method])
         for method in methods
-        for share in SHARES[1:]
+        for multiple in longer
     ]
     return pd.concat([short_trials, trials(later_rounds)], ignore_index=True)
 
@@ -215,20 +218,7 @@ def table(lab, name, methods=()):
             small |= dict(dataset="household_power", rows=700)
         cases = [data | small | dict(method=method) for method in methods]
         results = run(lab, cases, range(2))
-        return results, results[results.seed == 0].assign(share=1)
+        return results, results[results.seed == 0].assign(multiple=1)
     tried = search(lab, name, methods)
     best = best_of(tried).set_index("method").case
     return run(lab, best[methods].tolist(), range(splits)), tried
-
-
-def longer(lab, name, results, methods):
-    """Each method's best rate again, with ``LONGER`` times the whole time."""
-    if lab.profile == "quick":  # the short runs stand in
-        return results[results.method.isin(methods)]
-    best_rates = best_of(search(lab, name, methods)).set_index("method").rate
-    cases = [
-        with_time(case, LONGER, best_rates[method])
-        for method, case in entries(lab, name, methods).items()
-    ]
-    _, _, splits, _ = PROBLEMS[name]
-    return run(lab, cases, range(splits))
