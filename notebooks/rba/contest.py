@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import uqlib
-from problems import last_hours, problem
+from problems import last_hours, problem, repeated_problem
 from uqlib import metrics
 from uqlib.distributions import Conformal
 from uqlib.training import DivergenceError
@@ -27,8 +27,15 @@ PROBLEMS = {
 }
 RATES = (1e-3, 4e-3, 1.6e-2)  # the learning rates that the search tries
 MULTIPLES = (0.25, 0.5, 1, 4)  # of the time budget, in the search's rounds
-#: A side check, on which no method gets the search's last and longest round.
-NO_LONG_ROUND = ["student, no grades"]
+#: To save time, no method gets the search's last and longest round here.
+NO_LONG_ROUND = ["student", "student, no grades"]
+#: The total number of splits, for the methods that some test needs more of.
+MORE_SPLITS = {
+    "energy": {"gp": 50},
+    "california": {"rba": 10},
+    "student": {"rba": 14, "ensemble": 14},
+    "power": {"rba": 8, "ensemble": 8},
+}
 GP_STEPS = 60  # of L-BFGS, which chooses its own rate
 RBAS = {
     "rba": {},
@@ -102,7 +109,9 @@ def pace(seeds, methods, batch_size, **data):
 def train_and_score(seeds, method, steps, batch_size, rate, **data):
     """Fit one method on each split, and give its scores on the test rows."""
     for seed in seeds:
-        row_sets = [(shaped(X, method), y) for X, y in problem(seed, **data)]
+        row_sets = [
+            (shaped(X, method), y) for X, y in repeated_problem(seed, **data)
+        ]
         training, (X_val, y_val), (X, y) = row_sets
         model = build(method, steps, batch_size, rate)
         model.set_params(random_state=seed)
@@ -208,8 +217,11 @@ def search(lab, name, methods):
     return pd.concat([short_trials, trials(later_rounds)], ignore_index=True)
 
 
-def table(lab, name, methods=()):
-    """Every split's runs of each method's best setting, and the search."""
+def table(lab, name, methods=(), more_splits=False):
+    """Every split's runs of each method's best setting, and the search.
+
+    With ``more_splits``, the methods in ``MORE_SPLITS`` get their extra ones.
+    """
     data, _, splits, _ = PROBLEMS[name]
     methods = list(methods) or ENTRANTS[name]
     if lab.profile == "quick":  # a few steps on a few rows, and no search
@@ -221,4 +233,8 @@ def table(lab, name, methods=()):
         return results, results[results.seed == 0].assign(multiple=1)
     tried = search(lab, name, methods)
     best = best_of(tried).set_index("method").case
-    return run(lab, best[methods].tolist(), range(splits)), tried
+    results = [run(lab, best[methods].tolist(), range(splits))]
+    for method, total in MORE_SPLITS.get(name, {}).items():
+        if more_splits and method in methods:
+            results.append(run(lab, [best[method]], range(splits, total)))
+    return pd.concat(results, ignore_index=True), tried
