@@ -29,13 +29,6 @@ RATES = (1e-3, 4e-3, 1.6e-2)  # the learning rates that the search tries
 MULTIPLES = (0.25, 0.5, 1, 4)  # of the time budget, in the search's rounds
 #: To save time, no method gets the search's last and longest round here.
 NO_LONG_ROUND = ["student", "student, no grades"]
-#: The total number of splits, for the methods that some test needs more of.
-MORE_SPLITS = {
-    "energy": {"gp": 50},
-    "california": {"rba": 10},
-    "student": {"rba": 14, "ensemble": 14},
-    "power": {"rba": 8, "ensemble": 8},
-}
 GP_STEPS = 60  # of L-BFGS, which chooses its own rate
 RBAS = {
     "rba": {},
@@ -217,10 +210,10 @@ def search(lab, name, methods):
     return pd.concat([short_trials, trials(later_rounds)], ignore_index=True)
 
 
-def table(lab, name, methods=(), more_splits=False):
+def table(lab, name, methods=(), total_splits=None):
     """Every split's runs of each method's best setting, and the search.
 
-    With ``more_splits``, the methods in ``MORE_SPLITS`` get their extra ones.
+    ``total_splits`` maps a method that needs extra splits to its total.
     """
     data, _, splits, _ = PROBLEMS[name]
     methods = list(methods) or ENTRANTS[name]
@@ -234,7 +227,6 @@ def table(lab, name, methods=(), more_splits=False):
     tried = search(lab, name, methods)
     best = best_of(tried).set_index("method").case
     results = [run(lab, best[methods].tolist(), range(splits))]
-    for method, total in MORE_SPLITS.get(name, {}).items():
-        if more_splits and method in methods:
-            results.append(run(lab, [best[method]], range(splits, total)))
+    for method, total in (total_splits or {}).items():
+        results.append(run(lab, [best[method]], range(splits, total)))
     return pd.concat(results, ignore_index=True), tried

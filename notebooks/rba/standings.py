@@ -120,6 +120,8 @@ def draw(results, scores=("rmse", "crps")):
         ax.set(xlabel=f"{SCORES[score]} compared with RBA's (%)")
         ax.set_yticks(range(len(others)), [NAMES[method] for method in others])
         ax.set_ylim(len(others) - 0.5, -0.5)
+        reach = np.abs(ax.get_xlim()).max()
+        ax.set_xlim(-reach, reach)
         label_sides(ax)
 
 
