@@ -53,7 +53,7 @@ def build(method, steps, batch_size, rate):
     cycle = dict(n_steps=steps, batch_size=batch_size, learning_rate=rate)
     if method in RBAS:
         return uqlib.RBARegressor(**cycle, **RBAS[method])
-    if method == "gp":  # exact on small tables
+    if method == "gp":  # exact on small data sets
         n_inducing = 512 if batch_size < 256 else 256
         return uqlib.GaussianProcessRegressor(
             n_steps=steps, n_inducing=n_inducing
