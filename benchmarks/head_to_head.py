@@ -18,8 +18,8 @@ RIVALS = {"catboost": "CatBoost", "lightgbm": "LightGBM", "forest": "forest", "l
 WRAPPERS = {
     "prefit": "PrefitRegressor",
     "split_conformal": "MAPIE, split conformal",
-    "clipped_conformal": "the same, stopped at 0",
-    "normalised_conformal": "MAPIE, widths from a forest, stopped at 0",
+    "clipped_conformal": "MAPIE, split conformal, clipped at 0",
+    "normalised_conformal": "MAPIE, widths from a forest, clipped at 0",
 }
 CROSS = ["catboost_cross_gaussian", "catboost_cross_quantile"]
 
@@ -76,11 +76,12 @@ Our [tilted loss](../deqr/quantiles.ipynb), which scores five quantiles, is \
 Coverage is above 90% where the target is a count or has many zeros, because an interval that \
 ends on such a value includes all the rows that have it.
 
-Those peers' scores were fixed before we built the blend. The benchmark also fits the four peers \
-again, with a second program, whose {RIVALS[gains.idxmax()]} is {gains.max():.0%} better. Against \
-those peers our score is **{geometric(rerun_ratio):.3f}**, and at worst {rerun_ratio.max():.2f}. \
-In that run our median fit takes {ours.seconds.median():.1f} s on one core, \
-{slower:.1f} times CatBoost's.
+We measured those peers once, before we built `IntervalRegressor`'s blend. We then wrote the \
+same four peers a second time, and `make bench` runs that second version. The peer that \
+gains most from it is the {RIVALS[gains.idxmax()]}, by {gains.max():.0%}. Our score is \
+**{geometric(rerun_ratio):.3f}** of the best of these second peers, and at worst \
+{rerun_ratio.max():.2f}. Our median fit takes {ours.seconds.median():.1f} s on one core, which is \
+{slower:.1f} times as long as CatBoost's.
 
 {markdown({key: column[ratio.index] for key, column in table.items()})}"""
 
@@ -136,13 +137,14 @@ def prefit_text():
 [Which method?](which_method.ipynb), with the library MAPIE as the baseline. Gradient boosting was \
 fitted on half of the training rows, and each method below was given the other half. The table \
 gives each method's 90% intervals, averaged over the data sets. The score ratios are averaged by \
-their geometric mean, and lower is better.
+their geometric mean, and lower is better. *Clipped at 0* means that a negative end of an interval \
+is raised to 0, on data sets where no target is negative.
 
 {markdown({key: column[list(WRAPPERS)].rename(WRAPPERS) for key, column in table.items()})}
 
-Our intervals stop at 0 when no target is negative. If MAPIE's are stopped there too, our score \
-is {against_clipped:.2f} of split conformal's. MAPIE also keeps the model's predictions, whereas \
-`PrefitRegressor` learns from the rows that it is given, and its predictions have \
+Our intervals are always clipped in that way, so the clipped split conformal is the fairer \
+baseline: our score is {against_clipped:.2f} of its score. MAPIE keeps the model's predictions, \
+whereas `PrefitRegressor` learns from the rows that it is given, and its predictions have \
 {1 - error_ratio:.0%} less absolute error. `make bench ONLY=prefit` repeats the comparison."""
 
 
