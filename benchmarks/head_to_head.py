@@ -55,10 +55,10 @@ def real_tables():
     ratio = (score.interval / rivals.min(axis=1)).sort_values()
     losses = pinball.interval / pinball[rivals.columns].min(axis=1)
     table = {
-        "interval score / best peer's": ratio.map("{:.2f}".format),
+        "interval score: ours / best peer's": ratio.map("{:.2f}".format),
         "best peer": rivals.idxmin(axis=1).map(RIVALS),
-        "tilted loss / best peer's": losses.map("{:.2f}".format),
-        "coverage": ours.coverage.map("{:.1%}".format),
+        "tilted loss: ours / best peer's": losses.map("{:.2f}".format),
+        "our coverage": ours.coverage.map("{:.1%}".format),
     }
     each_peer = geometric(rivals.div(rivals.min(axis=1), axis=0))
     rerun = runs_of("tables").groupby(["table", "method"]).mean().unstack()
@@ -67,21 +67,27 @@ def real_tables():
     rerun_ratio = score.interval / refitted.min(axis=1)
     gains = 1 - geometric(refitted / rivals)
     return f"""\
-As a geometric mean over the {len(ratio)} data sets, our 90% interval score is \
-**{geometric(ratio):.3f}** of the best peer's, and at worst {ratio.max():.2f}. That compares us \
-with whichever peer turned out best on each data set, which nobody knows beforehand. A single \
-peer, used on all of them, scores {each_peer.min():.2f} to {each_peer.max():.2f} on this scale. \
-Our [tilted loss](../deqr/quantiles.ipynb), which scores five quantiles, is \
-{geometric(losses):.2f} of the best peer's, and our mean coverage is {ours.coverage.mean():.1%}. \
-Coverage is above 90% where the target is a count or has many zeros, because an interval that \
-ends on such a value includes all the rows that have it.
+Each ratio below is our score divided by a peer's, so under 1 means that `IntervalRegressor` is \
+better. The *best peer* is whichever turned out best on that data set, which nobody knows \
+beforehand. We average ratios by their geometric mean.
 
-We measured those peers once, before we built `IntervalRegressor`'s blend. We then wrote the \
-same four peers a second time, and `make bench` runs that second version. The peer that \
-gains most from it is the {RIVALS[gains.idxmax()]}, by {gains.max():.0%}. Our score is \
-**{geometric(rerun_ratio):.3f}** of the best of these second peers, and at worst \
-{rerun_ratio.max():.2f}. Our median fit takes {ours.seconds.median():.1f} s on one core, which is \
+- **Interval score.** Over the {len(ratio)} data sets, the ratio to the best peer is \
+**{geometric(ratio):.3f}** on average, and {ratio.max():.2f} at worst. The lead is uneven: on \
+{ratio.between(0.95, 1.05).sum()} data sets the two scores are within 5% of each other. For \
+comparison, any one peer averages {each_peer.min():.2f} to {each_peer.max():.2f} times the best \
+peer's score.
+- **Quantiles.** The [tilted loss](../deqr/quantiles.ipynb) measures the error of predicted \
+quantiles, here five of them. Its ratio to the best peer is {geometric(losses):.2f}.
+- **Coverage.** Our 90% intervals cover {ours.coverage.mean():.1%} on average. They cover more \
+than 90% where the target is a count or has many zeros, because an interval that ends on such a \
+value includes all the rows that have it.
+- **Time.** Our median fit takes {ours.seconds.median():.1f} s on one core, which is \
 {slower:.1f} times as long as CatBoost's.
+
+The peers' scores in the figure and the table were fixed before we built the blend. `make bench` \
+runs a second implementation of the same four peers, in which the {RIVALS[gains.idxmax()]} \
+improves most, by {gains.max():.0%}. Against the best of those, our ratio is \
+**{geometric(rerun_ratio):.3f}** on average, and {rerun_ratio.max():.2f} at worst.
 
 {markdown({key: column[ratio.index] for key, column in table.items()})}"""
 
@@ -94,15 +100,15 @@ def uci_sets():
     table = {
         "our interval score": score.interval.map(digits),
         "ours / best of the three": ratio.map("{:.2f}".format),
-        "ours / cross-fitted": cross.map("{:.2f}".format),
+        "ours / cross-fitted CatBoost": cross.map("{:.2f}".format),
         "our coverage": mean.coverage.interval.map("{:.1%}".format),
     }
     nine = ratio[list(UCI)]
     return f"""\
-Over the {len(nine)} data sets from boston to yacht, our score is {geometric(nine):.2f} of the \
-best of the three peers, as a geometric mean. Without naval it is \
-{geometric(nine.drop("naval")):.2f}. On energy, protein and wine, which played no part in the \
-design, it is {geometric(nine[["energy", "protein", "wine"]]):.2f}.
+Over the first {len(nine)} data sets in the table, the ratio of our score to the best of the \
+three peers' is {geometric(nine):.2f} on average, or {geometric(nine.drop("naval")):.2f} without \
+naval. The fairest test is on energy, protein and wine, which played no part in the design. There \
+the ratio is {geometric(nine[["energy", "protein", "wine"]]):.2f}.
 
 {markdown(table)}"""
 
@@ -111,12 +117,12 @@ def small_sets():
     runs = pd.read_csv(HERE / "results" / "small.csv")
     coverages = runs.groupby("rows").coverage
     means = " and ".join(f"{mean:.0%} with {rows} rows" for rows, mean in coverages.mean().items())
-    worst = " and ".join(f"{coverage:.0%}" for coverage in coverages.quantile(0.1))
+    worst = " or ".join(f"{low:.0%} with {n} rows" for n, low in coverages.quantile(0.1).items())
     return f"""\
-**Very few rows.** Coverage runs low on very small data sets. We fitted small samples of the \
-{runs.table.nunique()} data sets above, {runs.draw.nunique()} of each size from each. On average \
-the 90% intervals covered {means}. One fit in ten covered less than {worst}, respectively. \
-`make bench ONLY=small` measures it again."""
+**Very few rows.** On a very small data set, the coverage is a little low on average, and one fit \
+can be far off. We fitted {runs.draw.nunique()} small samples of each size from each of the \
+{runs.table.nunique()} data sets above. On average the 90% intervals covered {means}. But one fit \
+in ten covered less than {worst}. `make bench ONLY=small` measures it again."""
 
 
 def prefit_text():
@@ -125,7 +131,7 @@ def prefit_text():
     ratios = unseen.interval_score.div(unseen.interval_score.split_conformal, axis=0)
     table = {
         "interval score / split conformal's": geometric(ratios).map("{:.2f}".format),
-        "worst such ratio": ratios.max().map("{:.2f}".format),
+        "on the worst data set": ratios.max().map("{:.2f}".format),
         "coverage": unseen.coverage.mean().map("{:.0%}".format),
         "coverage if the model has seen the rows": seen.coverage.mean().map("{:.0%}".format),
     }
@@ -134,16 +140,20 @@ def prefit_text():
     return f"""\
 {MARK}
 **On real data.** We repeated this on the {len(ratios)} data sets of \
-[Which method?](which_method.ipynb), with the library MAPIE as the baseline. Gradient boosting was \
-fitted on half of the training rows, and each method below was given the other half. The table \
-gives each method's 90% intervals, averaged over the data sets. The score ratios are averaged by \
-their geometric mean, and lower is better. *Clipped at 0* means that a negative end of an interval \
-is raised to 0, on data sets where no target is negative.
+[Which method?](which_method.ipynb). The baselines come from MAPIE, a library for conformal \
+prediction: split conformal, and a version in which a random forest predicts each interval's \
+width. Gradient boosting was fitted on half of the training rows, and each method was given the \
+other half. *Clipped at 0* means that a negative end of an interval is raised to 0, on data sets \
+where no target is negative.
+
+The table averages over the data sets. Its first column is the method's 90% interval score \
+divided by split conformal's, as a geometric mean, so lower is better. Its last column shows the \
+mistake of giving a method the model's own training rows.
 
 {markdown({key: column[list(WRAPPERS)].rename(WRAPPERS) for key, column in table.items()})}
 
 Our intervals are always clipped in that way, so the clipped split conformal is the fairer \
-baseline: our score is {against_clipped:.2f} of its score. MAPIE keeps the model's predictions, \
+baseline: our score is {against_clipped:.2f} times its score. MAPIE keeps the model's predictions, \
 whereas `PrefitRegressor` learns from the rows that it is given, and its predictions have \
 {1 - error_ratio:.0%} less absolute error. `make bench ONLY=prefit` repeats the comparison."""
 
@@ -156,18 +166,18 @@ def draw():
     from uqlib.plots import plt, use_style  # only this needs matplotlib
 
     score = table_runs().pivot_table("interval_score", "table", "method")
-    ratios = score[list(RIVALS)].div(score.interval, axis=0)
-    ratios = ratios.loc[ratios.min(axis=1).sort_values().index]
+    ratios = score[list(RIVALS)].rdiv(score.interval, axis=0)
+    ratios = ratios.loc[ratios.max(axis=1).sort_values(ascending=False).index]
     use_style()
     figure, ax = plt.subplots(figsize=(6, 5))
     for (key, name), marker in zip(RIVALS.items(), "os^D"):
         ax.semilogx(ratios[key], ratios.index, marker, markersize=5, alpha=0.8, label=name)
     ax.axvline(1, color="k", linewidth=1)
-    ax.set_xticks([1, 1.25, 1.5, 2, 3, 4], ["1", "1.25", "1.5", "2", "3", "4"])
+    ax.set_xticks([0.25, 0.35, 0.5, 0.7, 0.85, 1], ["0.25", "0.35", "0.5", "0.7", "0.85", "1"])
     ax.minorticks_off()
     ax.grid(axis="y", color="0.93")
-    ax.set_xlabel("the peer's interval score / ours")
-    ax.legend(loc="lower right")
+    ax.set_xlabel("our interval score / the peer's (under 1: ours is better)")
+    ax.legend(loc="center left", frameon=True, framealpha=1)
     with plt.rc_context({"svg.hashsalt": "uqlib"}):
         figure.savefig(HERE.parent / "book" / "static" / "peers.svg", metadata={"Date": None})
 
