@@ -42,7 +42,7 @@ def against_rows(name, models, dataset, note):
             f"{taken:.1f} s ({taken / base:.1f}×)" for taken, base in zip((fit, predict), first)
         ]
         table.append([f"{rows:,}", *times, f"{peak:.0f} MB", f"{peak - before:.0f} MB"])
-    header = ["rows", "`fit`", "`predict_interval`", "peak memory", "of which, the rows"]
+    header = ["rows", "`fit`", "`predict_interval`", "peak memory", "of which, due to the rows"]
     report(name, header, table, note)
 
 

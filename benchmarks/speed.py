@@ -107,16 +107,18 @@ def main():
     for members in (1, 5, 20, 100):
         rate = members * operations / seconds[members]
         speed = f"{members * plain / seconds[members]:.1f}× as fast as the plain loop"
-        rows.append([f"`fit`, {members} member(s)", speed, f"{rate / 1e9:.0f} ({rate / peak:.0%})"])
+        label = f"`fit`, {members} member{'s' * (members > 1)}"
+        rows.append([label, speed, f"{rate / 1e9:.0f} ({rate / peak:.0%})"])
     for name, peer_seconds in peer_times(x, target).items():
         rows.append(["`fit`, 5 members", f"{peer_seconds / seconds[5]:.1f}× as fast as {name}", ""])
     rows += prediction_rows(X, y, threads)
     note = (
-        f"The plain loop takes {plain / EPOCHS * 1000:.0f} ms an epoch. A 2,048-square product "
-        f"runs at {peak / 1e9:.0f} GFLOP/s as uqlib computes it, and at "
+        f"The plain loop takes {plain / EPOCHS * 1000:.0f} ms an epoch. A product of two "
+        f"2,048 × 2,048 matrices runs at {peak / 1e9:.0f} GFLOP/s as uqlib computes it, which we "
+        "take as the peak, and at "
         f"{2 * 2048**3 / seconds['default product'] / 1e9:.0f} with PyTorch's default."
     )
-    report("speed", ["work", "ratio", "GFLOP/s (share of a large product)"], rows, note)
+    report("speed", ["work", "ratio", "GFLOP/s (share of the peak)"], rows, note)
 
 
 if __name__ == "__main__":
