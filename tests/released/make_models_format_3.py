@@ -18,7 +18,13 @@ ADAPTATION = {"window": 50, "rate": 0.05}
 SMALL = {"hidden_layer_sizes": (6, 5), "n_steps": 40, "random_state": 0, "device": "cpu"}
 FOLDS = SMALL | {"n_folds": 2, "evidence": "learned"}
 #: The arguments with which each file is loaded.
-LOADING = {"counts-by-group": {}, "faulty-stream": {}, "prefit": {"model": lambda X: 3 * X["size"]}}
+LOADING = {
+    "counts-by-group": {},
+    "faulty-stream": {},
+    "prefit": {"model": lambda X: 3 * X["size"]},
+    "joint": {},
+    "stop-gradient-counted": {},
+}
 
 
 def problem(name):
@@ -34,7 +40,14 @@ def fitted(name):
     X, y = problem(name)
     if name == "prefit":
         return uqlib.PrefitRegressor(**LOADING[name], **FOLDS).fit(X[FIT], y[FIT])
-    model = uqlib.EvidentialRegressor(bounds="auto", **SMALL).fit(X[FIT], y[FIT])
+    if name == "joint":
+        size = {"width": 4, "n_heads": 1, "n_blocks": 1, "rank": 4, "n_steps": 40}
+        model = uqlib.RBARegressor(head="evidential_quantile", random_state=0, device="cpu", **size)
+    elif name == "stop-gradient-counted":
+        model = uqlib.EvidentialQuantileRegressor(evidence="counted", **SMALL)
+    else:
+        model = uqlib.EvidentialRegressor(bounds="auto", **SMALL)
+    model.fit(X[FIT], y[FIT])
     if name == "counts-by-group":
         return model.calibrate(X[CALIBRATE], y[CALIBRATE], 1 + np.arange(120) % 2, by="town")
     return model.calibrate(X[CALIBRATE], y[CALIBRATE]).update(X[STREAM], y[STREAM], **ADAPTATION)
@@ -56,9 +69,8 @@ def answers(model, name):
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir()
-    expected = {}
-    for name in LOADING:
+    expected = dict(np.load(FOLDER / "answers.npz"))
+    for name in LOADING.keys() - expected.keys():  # only those that have no file yet
         model = fitted(name)
         model.save(FOLDER / f"{name}.uq")
         expected[name] = answers(model, name)
