@@ -13,6 +13,7 @@ from problems import problem
 from uqlib import metrics
 
 DATA_SETS = ["california", "energy", "household", "power", "student", "yacht"]
+RIVALS = ["rba", "evidential_quantile", "ensemble"]
 SCORES = ["rmse", "crps", "interval_score", "picp", "ece"]
 MOST_SPLITS = 5
 #: DEQR and the ensemble have no search on the household data, and get these.
@@ -60,3 +61,21 @@ def newcomers(lab, rba_case, seeds):
     return lab.grid(
         "rba-joint", train_and_score, cases, seeds, stack=1, probe=probe
     )
+
+
+def table(lab, name):
+    """The five methods' runs on one data set, on the same splits."""
+    data, batch_size, splits, _ = contest.PROBLEMS[name]
+    if lab.profile == "quick":
+        tiny = data | dict(rows=200, steps=2, batch_size=64, rate=4e-3)
+        cases = [tiny | dict(method=method) for method in RIVALS]
+        tables = contest.run(lab, cases, [0, 1]), newcomers(lab, tiny, [0, 1])
+        return pd.concat(tables, ignore_index=True)
+    seeds = range(min(splits, MOST_SPLITS))
+    searched = [rival for rival in RIVALS if rival in contest.ENTRANTS[name]]
+    trials = contest.search(lab, name, searched)
+    best = contest.best_of(trials).set_index("method").case
+    unsearched = data | dict(batch_size=batch_size, rows=None) | HOUSEHOLD
+    cases = [best.get(r, unsearched | dict(method=r)) for r in RIVALS]
+    tables = contest.run(lab, cases, seeds), newcomers(lab, best.rba, seeds)
+    return pd.concat(tables, ignore_index=True)
