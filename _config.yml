@@ -26,6 +26,8 @@ execute:
     - notebooks/rba/household*
     - notebooks/rba/california*
     - notebooks/rba/ablation*
+    - notebooks/rba/controls*
+    - notebooks/rba/joint*
     - notebooks/rba/repeats*
     - notebooks/rba/yacht*
     - notebooks/rba/doubt*

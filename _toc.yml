@@ -48,9 +48,11 @@ parts:
       - file: notebooks/rba/household
       - file: notebooks/rba/california
       - file: notebooks/rba/ablation
+      - file: notebooks/rba/controls
       - file: notebooks/rba/doubt
       - file: notebooks/rba/repeats
       - file: notebooks/rba/yacht
+      - file: notebooks/rba/joint
   - caption: Beyond the papers
     chapters:
       - file: book/beyond
