@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqlib.datasets import UCI
+from uqlib.runs import ratio as paired_ratio
 from uqlib.runs.display import markdown_table
 
 HERE = Path(__file__).parent
@@ -65,14 +66,17 @@ def real_tables():
     slower = ours.seconds.median() / rerun.seconds.catboost.median()
     refitted = rerun.interval_score[list(RIVALS)]
     rerun_ratio = score.interval / refitted.min(axis=1)
+    average = paired_ratio(score.interval, rivals.min(axis=1))
+    rerun_average = paired_ratio(score.interval, refitted.min(axis=1))
     gains = 1 - geometric(refitted / rivals)
     return f"""\
 Each ratio below is our score divided by a peer's, so under 1 means that `IntervalRegressor` is \
 better. The *best peer* is whichever turned out best on that data set, which nobody knows \
-beforehand. We average ratios by their geometric mean.
+beforehand. We average ratios by their geometric mean, and square brackets give its 95% \
+confidence interval over the data sets.
 
 - **Interval score.** Over the {len(ratio)} data sets, the ratio to the best peer is \
-**{geometric(ratio):.3f}** on average, and {ratio.max():.2f} at worst. The lead is uneven: on \
+**{average:.3f}** on average, and {ratio.max():.2f} at worst. The lead is uneven: on \
 {ratio.between(0.95, 1.05).sum()} data sets the two scores are within 5% of each other. For \
 comparison, any one peer averages {each_peer.min():.2f} to {each_peer.max():.2f} times the best \
 peer's score.
@@ -87,7 +91,7 @@ value includes all the rows that have it.
 The peers' scores in the figure and the table were fixed before we built the blend. `make bench` \
 runs a second implementation of the same four peers, in which the {RIVALS[gains.idxmax()]} \
 improves most, by {gains.max():.0%}. Against the best of those, our ratio is \
-**{geometric(rerun_ratio):.3f}** on average, and {rerun_ratio.max():.2f} at worst.
+**{rerun_average:.3f}** on average, and {rerun_ratio.max():.2f} at worst.
 
 {markdown({key: column[ratio.index] for key, column in table.items()})}"""
 
