@@ -142,6 +142,10 @@ def choices(trials):
     return pd.DataFrame.from_dict(rows, "index")
 
 
+def share(count, total):
+    return f"all {total}" if count == total else f"{count} of the {total}"
+
+
 def say_choices(trials):
     """Show what the search chose for each method."""
     chosen = choices(trials)
@@ -158,12 +162,13 @@ def say_choices(trials):
     header = ["", *(title for title, _ in formats.values())]
     runs.say(markdown_table(header, zip(chosen.index, *cells)))
     sentences = [
-        f"""The longest training was the best for {chosen.longest.sum()} of the
-        {len(chosen)} methods, so still more time might help there."""
+        f"""The longest training was the best for
+        {share(chosen.longest.sum(), len(chosen))} methods, so still more time
+        might help there."""
     ]
     if at_limit := chosen.rate_at_limit.sum():
         sentences.append(
-            f"""For {at_limit} of the {chosen.rate.count()} networks, the best
+            f"""For {share(at_limit, chosen.rate.count())} networks, the best
             learning rate was the largest or smallest that we tried, so a
             better one may exist."""
         )
