@@ -120,6 +120,11 @@ def _network():
     return rba.RBANetwork(tokenizer, 2, n_blocks=0, rank=4, kl_scale=0.01, joint=True)
 
 
+def _headed_rba():
+    head = networks.EvidentialQuantileHead(LEVELS)
+    return rba.HeadedRBA(rba.Tokenizer([0, 1, 1], WIDTH), head, n_blocks=0, rank=4)
+
+
 def _whitened():
     embedding = networks.WhitenedEmbedding(3, [0, 1], continuous=[2, 0])
     embedding.adapt(torch.randn(50, 3, device="cpu"))
@@ -177,6 +182,7 @@ SUBJECTS = [
     Subject("layers", rba.FeatureProcess, _fitted_process, (_ROW,), _joined),
     Subject("layers", rba.GlobalScale, _fitted_scale, (_ROW,), lambda scale, x: scale() * x),
     Subject("layers", rba.RBANetwork, _network, ((3,),), lambda net, x: _joined(net.outputs, x)),
+    Subject("layers", rba.HeadedRBA, _headed_rba, ((3,),), lambda net, x: net.outputs(x)),
     _layer("attention", rba.RBFAttention, (WIDTH, 2), _SEQUENCE, sd=SD),
     _layer("attention", rba.RBFAttention, (WIDTH, 2), _SEQUENCE, _moments, "moments", sd=SD),
     _layer("attention", rba.ResidualBlock, (WIDTH, 2), _SEQUENCE, _masked, "with masks", sd=SD),

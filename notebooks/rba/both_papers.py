@@ -1,7 +1,8 @@
 """DEQR's head on RBA's blocks, on the splits of the contest.
 
 The test, which was fixed before the runs: the joint model's CRPS must be below
-both RBA's and DEQR's, as a geometric mean over the six data sets.
+both RBA's and DEQR's, as a geometric mean over the six data sets. Its variant
+with a stop-gradient was added after those runs, and faces the same test.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ import contest
 import uqlib
 from problems import problem
 from uqlib import metrics
+from uqlib.networks import EvidentialQuantileHead
 
 DATA_SETS = ["california", "energy", "household", "power", "student", "yacht"]
 RIVALS = ["rba", "evidential_quantile", "ensemble"]
@@ -18,6 +20,10 @@ SCORES = ["rmse", "crps", "interval_score", "picp", "ece"]
 MOST_SPLITS = 5
 #: DEQR and the ensemble have no search on the household data, and get these.
 HOUSEHOLD = dict(steps=8000, rate=4e-3)
+HEADS = {
+    "joint": "evidential_quantile",
+    "joint_stop_gradient": EvidentialQuantileHead(stop_gradient=True),
+}
 
 
 def joined(*parts):
@@ -29,9 +35,9 @@ def train_and_score(seeds, method, steps, batch_size, rate, **data):
     """Fit the joint model, or the library's default estimator as it comes."""
     for seed in seeds:
         training, validation, (X, y) = problem(seed, **data)
-        if method == "joint":
+        if method in HEADS:
             model = uqlib.RBARegressor(
-                head="evidential_quantile",
+                head=HEADS[method],
                 n_steps=steps,
                 batch_size=batch_size,
                 learning_rate=rate,
@@ -58,13 +64,23 @@ def newcomers(lab, rba_case, seeds):
         tiny | dict(method=method, steps=2, rate=4e-3)
         for method in ("joint", "interval")
     ]
-    return lab.grid(
+    results = lab.grid(
         "rba-joint", train_and_score, cases, seeds, stack=1, probe=probe
     )
+    variant = dict(method="joint_stop_gradient")
+    with_stop_gradient = lab.grid(
+        "rba-joint-stop-gradient",
+        train_and_score,
+        [rba_case | variant],
+        seeds,
+        stack=1,
+        probe=[probe[0] | variant],
+    )
+    return pd.concat([results, with_stop_gradient])
 
 
 def table(lab, name):
-    """The five methods' runs on one data set, on the same splits."""
+    """Every method's runs on one data set, on the same splits."""
     data, batch_size, splits, _ = contest.PROBLEMS[name]
     if lab.profile == "quick":
         tiny = data | dict(rows=200, steps=2, batch_size=64, rate=4e-3)

@@ -99,8 +99,8 @@ class Evaluation:
         """The problems, and why any other score that is worse than the baseline's is not one."""
         scores = self.checks[self.checks.against == _BASELINE]
         unclear = [
-            f"The {name} is worse than the baseline's, but that could be chance: the difference "
-            f"is less than {_CLEAR_ERRORS} standard errors."
+            f"The {name} is worse than the baseline's, but that could be chance. This report "
+            f"makes many checks, so a difference counts only from {_CLEAR_ERRORS} standard errors."
             for name in scores.index[scores.model > scores.reference]
             if not any(f"model's {name}" in problem for problem in self.problems)
         ]
