@@ -20,10 +20,6 @@ SCORES = ["rmse", "crps", "interval_score", "picp", "ece"]
 MOST_SPLITS = 5
 #: DEQR and the ensemble have no search on the household data, and get these.
 HOUSEHOLD = dict(steps=8000, rate=4e-3)
-HEADS = {
-    "joint": "evidential_quantile",
-    "joint_stop_gradient": EvidentialQuantileHead(stop_gradient=True),
-}
 
 
 def joined(*parts):
@@ -35,9 +31,9 @@ def train_and_score(seeds, method, steps, batch_size, rate, **data):
     """Fit the joint model, or the library's default estimator as it comes."""
     for seed in seeds:
         training, validation, (X, y) = problem(seed, **data)
-        if method in HEADS:
+        if method == "joint":
             model = uqlib.RBARegressor(
-                head=HEADS[method],
+                head="evidential_quantile",
                 n_steps=steps,
                 batch_size=batch_size,
                 learning_rate=rate,
@@ -48,6 +44,21 @@ def train_and_score(seeds, method, steps, batch_size, rate, **data):
             model = uqlib.IntervalRegressor(n_steps=steps, random_state=seed)
             model.fit(contest.shaped(X_fit, method), y_fit)
             X = contest.shaped(X, method)
+        scores = metrics.summary(y, model.predict_distribution(X), 0.95)
+        yield {"seed": seed} | {name: scores[name] for name in SCORES}
+
+
+def with_stop_gradient(seeds, method, steps, batch_size, rate, **data):
+    """Fit the joint model with a likelihood that cannot move its quantiles."""
+    for seed in seeds:
+        training, validation, (X, y) = problem(seed, **data)
+        model = uqlib.RBARegressor(
+            head=EvidentialQuantileHead(stop_gradient=True),
+            n_steps=steps,
+            batch_size=batch_size,
+            learning_rate=rate,
+            random_state=seed,
+        ).fit(*training, *validation)
         scores = metrics.summary(y, model.predict_distribution(X), 0.95)
         yield {"seed": seed} | {name: scores[name] for name in SCORES}
 
@@ -67,16 +78,16 @@ def newcomers(lab, rba_case, seeds):
     results = lab.grid(
         "rba-joint", train_and_score, cases, seeds, stack=1, probe=probe
     )
-    variant = dict(method="joint_stop_gradient")
-    with_stop_gradient = lab.grid(
+    variant = dict(method="stop_gradient")
+    variant_results = lab.grid(
         "rba-joint-stop-gradient",
-        train_and_score,
+        with_stop_gradient,
         [rba_case | variant],
         seeds,
         stack=1,
         probe=[probe[0] | variant],
     )
-    return pd.concat([results, with_stop_gradient])
+    return pd.concat([results, variant_results])
 
 
 def table(lab, name):
