@@ -21,7 +21,7 @@ RECORDED = [p for p in TOOL["every_notebook"]() if TOOL["has_profile"](nbformat.
 def run_grids(path, change=lambda source: source):
     """Run a chapter's cells, as far as its last grid, if it has one."""
     cells = TOOL["code_cells"](nbformat.read(path, 4))[1:]
-    calls = [bool(re.search(r"lab\.grid\(|(?<!_)tables?\(", cell.source)) for cell in cells]
+    calls = [bool(re.search(r"lab\.grid\(|\(lab\b|\btables?\(", cell.source)) for cell in cells]
     scope = {"__name__": "__main__"}
     for number, cell in enumerate(cells[: len(calls) - [*calls[::-1], True].index(True)]):
         source, name = change(cell.source), f"<{path.stem} {number}>"
