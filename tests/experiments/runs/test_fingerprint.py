@@ -1,3 +1,4 @@
+import os
 import runpy
 import subprocess
 import sys
@@ -59,10 +60,12 @@ def test_only_what_a_run_reaches_counts(tmp_path, old, new, changes):
     assert (before != after) == changes
 
 
-def test_another_process_agrees(tmp_path):
+@pytest.mark.parametrize("runner", [[], ["-m", "cProfile", "-o", os.devnull]])
+def test_another_process_agrees(tmp_path, runner):
     text = NOTEBOOK + "from uqlib.runs.fingerprint import fingerprint\nprint(fingerprint(run))"
     here = of(text, tmp_path / "a.py")
-    assert subprocess.check_output([sys.executable, tmp_path / "a.py"], text=True).strip() == here
+    command = [sys.executable, *runner, tmp_path / "a.py"]
+    assert subprocess.check_output(command, text=True).strip() == here
 
 
 def test_a_local_variable_counts_by_its_use_and_not_by_its_name(tmp_path):

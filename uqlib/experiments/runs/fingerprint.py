@@ -112,8 +112,10 @@ def _pip_put_it_there(package: str, file: str) -> bool:
 def _is_installed(name: str, file: str) -> bool:
     """Whether a module is part of Python, of uqlib or of another library."""
     package = name.partition(".")[0]
-    if not file:  # built into Python, or a notebook
-        return name != "__main__"
+    if name == "__main__":  # a notebook or a script, also when a profiler has taken that name
+        return False
+    if not file:  # built into Python
+        return True
     if package == "uqlib" or "-packages" in file or file.startswith(os.path.dirname(os.__file__)):
         return True
     return _pip_put_it_there(package, os.path.join(file, ""))
