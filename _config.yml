@@ -36,6 +36,7 @@ parse:
   myst_enable_extensions: [colon_fence, dollarmath]
 
 html:
+  favicon: book/static/icon.svg
   use_repository_button: false
   use_issues_button: false
   home_page_in_navbar: true
