@@ -49,21 +49,36 @@ def browser():
         choices = ("chromium", "google-chrome", playwright.chromium.executable_path)
         if not (program := next(filter(None, map(shutil.which, choices)), None)):
             pytest.skip("needs a browser: install Chromium, or run `playwright install chromium`")
-        yield playwright.chromium.launch(executable_path=program)
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=program, args=[offline])
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One tab for all the tests, since a new one takes as long as checking a page."""
+    tab = browser.new_page()
+    tab.set_default_navigation_timeout(120_000)  # for a busy machine
+    return tab
 
 
 @pytest.fixture
-def page(browser, site):
+def page(tab):
     """A phone's page. Any error, failed request or request for another site fails the test."""
-    page, errors = browser.new_page(viewport={"width": 390, "height": 700}), []
-    page.set_default_navigation_timeout(120_000)  # for a busy machine
-    page.route(lambda url: not url.startswith(site), lambda route: route.abort())
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("requestfailed", lambda request: errors.append(request.url))
-    yield page
+    errors = []
+    listeners = {
+        "console": lambda message: message.type == "error" and errors.append(message.text),
+        "pageerror": lambda error: errors.append(str(error)),
+        "requestfailed": lambda request: errors.append(request.url),
+    }
+    tab.set_viewport_size({"width": 390, "height": 700})
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    tab.evaluate("localStorage.clear(); sessionStorage.clear()")
+    tab.goto("about:blank")
     assert not errors
-    page.close()
 
 
 @pytest.mark.parametrize("name", PAGES)
