@@ -13,14 +13,14 @@ endif
 book: install  ## Build the book into _build/html
 	$(BIN)/jupyter-book build . --all --warningiserror --keep-going
 
-test: install  ## Lint, type-check, and run the tests and the notebooks: [BUILT_NEXT=1]
+test: install  ## Lint, type-check, and run the tests and the notebooks: [ONCE=1]
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks $(if $(BUILT_NEXT),--built-next)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks --stand-in-gpu $(if $(BUILT_NEXT),--tensors-only)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks $(if $(ONCE),--once)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --nbmake notebooks --stand-in-gpu $(if $(ONCE),--once)
 
 pages: install  ## Open every page of the built book in a headless browser
 	$(BIN)/pytest -n 2 checks/test_pages.py

@@ -14,6 +14,7 @@ os.environ["UQLIB_CHECK_RECORDS"] = "1"  # stale records are an error here
 collect_ignore_glob = ["*/*.py"]  # shared code, which the notebooks run
 
 _UNAVAILABLE = "(MissingDataError|OSError.*The encoder).*https://"
+_HANDLES_TENSORS = r"\btorch\b|chain_|network_"
 _ROOT = Path(__file__).parents[1]
 _STAND_IN = _ROOT / "checks" / "start_stand_in.py"
 _TOOL = runpy.run_path(str(_ROOT / "tools" / "notebooks.py"))
@@ -26,14 +27,9 @@ def pytest_addoption(parser):
         help="pretend that there is a GPU",
     )
     parser.addoption(
-        "--built-next",
+        "--once",
         action="store_true",
-        help="leave out what the build will run",
-    )
-    parser.addoption(
-        "--tensors-only",
-        action="store_true",
-        help="leave out the chapters that only call the estimators",
+        help="leave out what the other pass, or the book's build, will run",
     )
 
 
@@ -48,16 +44,17 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.suffix != ".ipynb":
         return None
     notebook = nbformat.read(collection_path, 4)
-    if config.getoption("--tensors-only", False):
-        code = "".join(cell.source for cell in _TOOL["code_cells"](notebook))
-        if not re.search(r"\btorch\b|chain_|network_", code):
-            return True
+    code = "".join(cell.source for cell in _TOOL["code_cells"](notebook))
+    may_use_gpu = _TOOL["may_use_a_device"](notebook)
+    needs_stand_in = may_use_gpu and re.search(_HANDLES_TENSORS, code)
+    once = config.getoption("--once", False)
     if config.getoption("--stand-in-gpu", False):
-        return not _TOOL["may_use_a_device"](notebook) or None
-    return (
-        config.getoption("--built-next", False)
-        and not _TOOL["has_profile"](notebook)
-    ) or None
+        runs_here = needs_stand_in if once else may_use_gpu
+    elif once:  # the build runs the chapters that have no profile
+        runs_here = _TOOL["has_profile"](notebook) and not needs_stand_in
+    else:
+        runs_here = True
+    return None if runs_here else True
 
 
 @pytest.hookimpl(wrapper=True)

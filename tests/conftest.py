@@ -1,9 +1,13 @@
 import functools
+import gc
 import os
 
 import pytest
 
 from uqlib import datasets
+
+# By default Python spends a twentieth of these tests looking for garbage in PyTorch's modules.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture
