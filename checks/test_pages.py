@@ -58,6 +58,8 @@ def tab(browser):
     """One tab for all the tests, since a new one takes as long as checking a page."""
     tab = browser.new_page()
     tab.set_default_navigation_timeout(120_000)  # for a busy machine
+    # The theme stores the colour scheme, and how far the menu was scrolled.
+    tab.add_init_script("if (location.host) { localStorage.clear(); sessionStorage.clear() }")
     return tab
 
 
@@ -76,7 +78,6 @@ def page(tab):
     yield tab
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
-    tab.evaluate("localStorage.clear(); sessionStorage.clear()")
     tab.goto("about:blank")
     assert not errors
 
@@ -136,6 +137,14 @@ def test_clipped_content_is_noticed(page, site, fault):
     assert page.evaluate(CLIPPED)
 
 
+def test_the_browser_reaches_the_books_address_alone(tab, site):
+    tab.goto(f"{site}book/bibliography.html")
+    reaches = "url => fetch(url, {mode: 'no-cors'}).then(() => true, () => false)"
+    assert tab.evaluate(reaches, site)
+    assert not tab.evaluate(reaches, site.replace("127.0.0.1", "localhost"))
+    tab.goto("about:blank")
+
+
 def test_a_lost_caption_and_a_stuck_slider_are_noticed(page, site):
     page.goto(f"{site}notebooks/primer/conformal.html")
     page.locator("figcaption").first.evaluate("own => own.remove()")
@@ -151,7 +160,7 @@ def test_after_back_a_sliders_handle_agrees_with_its_figure(page, site):
     knob.press("Home")
     shown_at[knob.input_value()] = shown.inner_text()
     page.wait_for_load_state("networkidle")
-    page.goto(f"{site}_static/deqr.svg")
+    page.goto(f"{site}book/bibliography.html", wait_until="networkidle")
     page.go_back(wait_until="networkidle")
     assert shown_at[knob.input_value()] == shown.inner_text()
 
